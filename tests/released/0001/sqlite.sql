@@ -1,0 +1,329 @@
+BEGIN TRANSACTION;
+CREATE TABLE hookline_actions (
+	id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT, 
+	at DOUBLE NOT NULL, 
+	actor TEXT NOT NULL, 
+	action TEXT NOT NULL, 
+	subject TEXT NOT NULL, 
+	count INTEGER
+);
+INSERT INTO "hookline_actions" VALUES(1,1.79889770996169900894e+09,'operator','pause','paused',NULL);
+INSERT INTO "hookline_actions" VALUES(2,1.79889771116720819473e+09,'operator','replay dead letters','--destination replayed --search …',5);
+INSERT INTO "hookline_actions" VALUES(3,1.79889771205765128136e+09,'operator','pause','replayed',NULL);
+CREATE TABLE hookline_attempts (
+	delivery_id BIGINT NOT NULL, 
+	number INTEGER NOT NULL, 
+	destination TEXT NOT NULL, 
+	replay_id BIGINT, 
+	started_at DOUBLE NOT NULL, 
+	duration DOUBLE NOT NULL, 
+	waited DOUBLE NOT NULL, 
+	outcome TEXT NOT NULL, 
+	reason TEXT, 
+	error TEXT, 
+	http_status INTEGER, 
+	response_headers BLOB, 
+	response_body BLOB, 
+	PRIMARY KEY (delivery_id, number)
+)
+ WITHOUT ROWID
+
+;
+INSERT INTO "hookline_attempts" VALUES(1,1,'done',NULL,1.79889770867896842957e+09,1.68822000000545813236e-03,4.37896251678466796875e-02,'delivered',NULL,NULL,200,X'5365727665723A2042617365485454502F302E3620507974686F6E2F332E31312E360D0A446174653A205361742C203032204A616E20323032372031333A34383A323820474D540D0A636F6E74656E742D6C656E6774683A20320D0A0D0A',X'6F6B');
+INSERT INTO "hookline_attempts" VALUES(2,1,'done',NULL,1.79889770867896842957e+09,2.14684000002307584509e-03,3.7575244903564453125e-02,'delivered',NULL,NULL,200,X'5365727665723A2042617365485454502F302E3620507974686F6E2F332E31312E360D0A446174653A205361742C203032204A616E20323032372031333A34383A323820474D540D0A636F6E74656E742D6C656E6774683A20320D0A0D0A',X'6F6B');
+INSERT INTO "hookline_attempts" VALUES(4,1,'ordered',NULL,1.79889771004861402512e+09,2.04686999995828955434e-03,1.18954181671142578125e-02,'failed','http_error','The destination answered 500 Internal Server Error.',500,X'5365727665723A2042617365485454502F302E3620507974686F6E2F332E31312E360D0A446174653A205361742C203032204A616E20323032372031333A34383A333020474D540D0A636F6E74656E742D6C656E6774683A20320D0A0D0A',X'6F6B');
+INSERT INTO "hookline_attempts" VALUES(6,1,'dead',NULL,1.79889771012168049812e+09,1.72597000005225709174e-03,0.00890207290649414,'failed','http_error','The destination answered 502 Bad Gateway.',502,X'5365727665723A2042617365485454502F302E3620507974686F6E2F332E31312E360D0A446174653A205361742C203032204A616E20323032372031333A34383A333020474D540D0A582D54726163653A2074310D0A636F6E74656E742D6C656E6774683A2031310D0A0D0A',X'6261642067617465776179');
+INSERT INTO "hookline_attempts" VALUES(6,2,'dead',NULL,1.79889771017983484268e+09,9.48149999999259307515e-04,5.44493198394775390625e-02,'failed','http_error','The destination answered 502 Bad Gateway.',502,X'5365727665723A2042617365485454502F302E3620507974686F6E2F332E31312E360D0A446174653A205361742C203032204A616E20323032372031333A34383A333020474D540D0A582D54726163653A2074310D0A636F6E74656E742D6C656E6774683A2031310D0A0D0A',X'6261642067617465776179');
+INSERT INTO "hookline_attempts" VALUES(7,1,'jobs',NULL,1798897710.23302,2.84981000004336237907e-03,8.235454559326171875e-03,'started',NULL,NULL,200,X'5365727665723A2042617365485454502F302E3620507974686F6E2F332E31312E360D0A446174653A205361742C203032204A616E20323032372031333A34383A333020474D540D0A636F6E74656E742D6C656E6774683A20320D0A0D0A',X'6F6B');
+INSERT INTO "hookline_attempts" VALUES(8,1,'replayed',NULL,1.79889771076757335663e+09,3.06078999994952027919e-03,1.0068416595458984375e-02,'failed','http_error','The destination answered 500 Internal Server Error.',500,X'5365727665723A2042617365485454502F302E3620507974686F6E2F332E31312E360D0A446174653A205361742C203032204A616E20323032372031333A34383A333020474D540D0A636F6E74656E742D6C656E6774683A20320D0A0D0A',X'6F6B');
+INSERT INTO "hookline_attempts" VALUES(8,2,'replayed',1,1.79889771161260104179e+09,1.32985000004737230483e-03,0.839768648147583,'delivered',NULL,NULL,200,X'5365727665723A2042617365485454502F302E3620507974686F6E2F332E31312E360D0A446174653A205361742C203032204A616E20323032372031333A34383A333120474D540D0A636F6E74656E742D6C656E6774683A20320D0A0D0A',X'6F6B');
+INSERT INTO "hookline_attempts" VALUES(9,1,'replayed',NULL,1.79889771076757335663e+09,2.95464999999239807948e-03,7.71999359130859375e-03,'failed','http_error','The destination answered 500 Internal Server Error.',500,X'5365727665723A2042617365485454502F302E3620507974686F6E2F332E31312E360D0A446174653A205361742C203032204A616E20323032372031333A34383A333020474D540D0A636F6E74656E742D6C656E6774683A20320D0A0D0A',X'6F6B');
+INSERT INTO "hookline_attempts" VALUES(9,2,'replayed',1,1.79889771169524788857e+09,4.33296840000025440531e-01,9.22415494918823242187e-01,'delivered',NULL,NULL,200,X'5365727665723A2042617365485454502F302E3620507974686F6E2F332E31312E360D0A446174653A205361742C203032204A616E20323032372031333A34383A333220474D540D0A636F6E74656E742D6C656E6774683A20320D0A0D0A',X'6F6B');
+INSERT INTO "hookline_attempts" VALUES(10,1,'replayed',NULL,1.79889771076757335663e+09,3.43558999998094805051e-03,5.0060749053955078125e-03,'failed','http_error','The destination answered 500 Internal Server Error.',500,X'5365727665723A2042617365485454502F302E3620507974686F6E2F332E31312E360D0A446174653A205361742C203032204A616E20323032372031333A34383A333020474D540D0A636F6E74656E742D6C656E6774683A20320D0A0D0A',X'6F6B');
+INSERT INTO "hookline_attempts" VALUES(11,1,'replayed',NULL,1.79889771076757335663e+09,3.00202999994780839188e-03,3.1979084014892578125e-03,'failed','http_error','The destination answered 500 Internal Server Error.',500,X'5365727665723A2042617365485454502F302E3620507974686F6E2F332E31312E360D0A446174653A205361742C203032204A616E20323032372031333A34383A333020474D540D0A636F6E74656E742D6C656E6774683A20320D0A0D0A',X'6F6B');
+INSERT INTO "hookline_attempts" VALUES(12,1,'replayed',NULL,1.79889771076757335663e+09,3.40144000006148417015e-03,1.4312267303466796875e-03,'failed','http_error','The destination answered 500 Internal Server Error.',500,X'5365727665723A2042617365485454502F302E3620507974686F6E2F332E31312E360D0A446174653A205361742C203032204A616E20323032372031333A34383A333020474D540D0A636F6E74656E742D6C656E6774683A20320D0A0D0A',X'6F6B');
+CREATE TABLE hookline_counts (
+	minute BIGINT NOT NULL, 
+	metric TEXT NOT NULL, 
+	subject TEXT NOT NULL, 
+	value BIGINT NOT NULL, 
+	last_at DOUBLE NOT NULL, 
+	PRIMARY KEY (minute, metric, subject)
+)
+ WITHOUT ROWID
+
+;
+INSERT INTO "hookline_counts" VALUES(0,'accepted','dead',1,1.79889771011333417892e+09);
+INSERT INTO "hookline_counts" VALUES(0,'accepted','done',2,1.79889770864311528206e+09);
+INSERT INTO "hookline_counts" VALUES(0,'accepted','jobs',1,1.79889771022533893585e+09);
+INSERT INTO "hookline_counts" VALUES(0,'accepted','ordered',2,1.79889771004584693909e+09);
+INSERT INTO "hookline_counts" VALUES(0,'accepted','paused',1,1.7988977100344042778e+09);
+INSERT INTO "hookline_counts" VALUES(0,'accepted','replayed',5,1.79889771076645827293e+09);
+INSERT INTO "hookline_counts" VALUES(0,'dead','dead',1,1.79889771018614149094e+09);
+INSERT INTO "hookline_counts" VALUES(0,'dead','replayed',5,1.79889771077395868301e+09);
+INSERT INTO "hookline_counts" VALUES(0,'delivered','done',2,1.79889770869037890434e+09);
+INSERT INTO "hookline_counts" VALUES(0,'delivered','replayed',2,1.79889771212975430489e+09);
+INSERT INTO "hookline_counts" VALUES(0,'duplicate','done',1,1.79889770866267776489e+09);
+INSERT INTO "hookline_counts" VALUES(0,'failed','dead',2,1.79889771018614149094e+09);
+INSERT INTO "hookline_counts" VALUES(0,'failed','ordered',1,1.79889771005382299423e+09);
+INSERT INTO "hookline_counts" VALUES(0,'failed','replayed',5,1.79889771077395868301e+09);
+INSERT INTO "hookline_counts" VALUES(0,'latency 0.05','done',1,1.79889770869037890434e+09);
+INSERT INTO "hookline_counts" VALUES(0,'latency 0.25','done',1,1.79889770869037890434e+09);
+INSERT INTO "hookline_counts" VALUES(0,'latency 1.0','replayed',2,1.79889771212975430489e+09);
+INSERT INTO "hookline_counts" VALUES(0,'latency ms','done',102,1.79889770869037890434e+09);
+INSERT INTO "hookline_counts" VALUES(0,'latency ms','replayed',874,1.79889771212975430489e+09);
+INSERT INTO "hookline_counts" VALUES(0,'refused','mistyped',1,1.79889771028517532349e+09);
+INSERT INTO "hookline_counts" VALUES(0,'started','jobs',1,1.79889771023720932007e+09);
+INSERT INTO "hookline_counts" VALUES(29981628,'accepted','dead',1,1.79889771011333417892e+09);
+INSERT INTO "hookline_counts" VALUES(29981628,'accepted','done',2,1.79889770864311528206e+09);
+INSERT INTO "hookline_counts" VALUES(29981628,'accepted','jobs',1,1.79889771022533893585e+09);
+INSERT INTO "hookline_counts" VALUES(29981628,'accepted','ordered',2,1.79889771004584693909e+09);
+INSERT INTO "hookline_counts" VALUES(29981628,'accepted','paused',1,1.7988977100344042778e+09);
+INSERT INTO "hookline_counts" VALUES(29981628,'accepted','replayed',5,1.79889771076645827293e+09);
+INSERT INTO "hookline_counts" VALUES(29981628,'dead','dead',1,1.79889771018614149094e+09);
+INSERT INTO "hookline_counts" VALUES(29981628,'dead','replayed',5,1.79889771077395868301e+09);
+INSERT INTO "hookline_counts" VALUES(29981628,'delivered','done',2,1.79889770869037890434e+09);
+INSERT INTO "hookline_counts" VALUES(29981628,'delivered','replayed',2,1.79889771212975430489e+09);
+INSERT INTO "hookline_counts" VALUES(29981628,'duplicate','done',1,1.79889770866267776489e+09);
+INSERT INTO "hookline_counts" VALUES(29981628,'failed','dead',2,1.79889771018614149094e+09);
+INSERT INTO "hookline_counts" VALUES(29981628,'failed','ordered',1,1.79889771005382299423e+09);
+INSERT INTO "hookline_counts" VALUES(29981628,'failed','replayed',5,1.79889771077395868301e+09);
+INSERT INTO "hookline_counts" VALUES(29981628,'latency 0.05','done',1,1.79889770869037890434e+09);
+INSERT INTO "hookline_counts" VALUES(29981628,'latency 0.25','done',1,1.79889770869037890434e+09);
+INSERT INTO "hookline_counts" VALUES(29981628,'latency 1.0','replayed',2,1.79889771212975430489e+09);
+INSERT INTO "hookline_counts" VALUES(29981628,'latency ms','done',102,1.79889770869037890434e+09);
+INSERT INTO "hookline_counts" VALUES(29981628,'latency ms','replayed',874,1.79889771212975430489e+09);
+INSERT INTO "hookline_counts" VALUES(29981628,'refused','mistyped',1,1.79889771028517532349e+09);
+INSERT INTO "hookline_counts" VALUES(29981628,'started','jobs',1,1.79889771023720932007e+09);
+CREATE TABLE hookline_dead_letters (
+	id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT, 
+	state TEXT NOT NULL, 
+	delivery_id BIGINT, 
+	event_id TEXT, 
+	source TEXT, 
+	type TEXT, 
+	destination TEXT, 
+	reason TEXT NOT NULL, 
+	http_status INTEGER, 
+	failed_at DOUBLE NOT NULL, 
+	closed_at DOUBLE, 
+	replay_id BIGINT, 
+	task TEXT
+);
+INSERT INTO "hookline_dead_letters" VALUES(1,'open',6,'evt_06641682ffa00a3667332d865a','dead','issues','dead','http_error',502,1.79889771018518400192e+09,NULL,NULL,NULL);
+INSERT INTO "hookline_dead_letters" VALUES(2,'replayed',8,'evt_0664168309768129661475f8dc','replayed','issues','replayed','http_error',500,1.79889771077353262901e+09,1.7988977111774790287e+09,1,NULL);
+INSERT INTO "hookline_dead_letters" VALUES(3,'replayed',9,'evt_06641683097fad50d270df492e','replayed','issues','replayed','http_error',500,1.79889771077353262901e+09,1.79889771169022393227e+09,1,NULL);
+INSERT INTO "hookline_dead_letters" VALUES(4,'open',11,'evt_066416830991576e7b27c68b4d','replayed','issues','replayed','http_error',500,1.79889771077353262901e+09,NULL,NULL,NULL);
+INSERT INTO "hookline_dead_letters" VALUES(5,'replayed',10,'evt_06641683098a47c50d604463c8','replayed','issues','replayed','http_error',500,1.79889771077353262901e+09,1.79889771219800591469e+09,1,NULL);
+INSERT INTO "hookline_dead_letters" VALUES(6,'open',12,'evt_0664168309983e92b3b53c6417','replayed','issues','replayed','http_error',500,1.79889771077353262901e+09,NULL,NULL,NULL);
+CREATE TABLE hookline_deliveries (
+	id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT, 
+	event_id TEXT NOT NULL, 
+	source TEXT NOT NULL, 
+	destination TEXT NOT NULL, 
+	state TEXT NOT NULL, 
+	due_at DOUBLE NOT NULL, 
+	ready_at DOUBLE NOT NULL, 
+	since DOUBLE NOT NULL, 
+	size INTEGER NOT NULL, 
+	undecided BOOLEAN NOT NULL, 
+	order_key TEXT, 
+	replay_id BIGINT, 
+	attempts INTEGER DEFAULT 0 NOT NULL, 
+	tries INTEGER DEFAULT 0 NOT NULL, 
+	generation INTEGER DEFAULT 0 NOT NULL, 
+	lease BIGINT, 
+	started_at DOUBLE, 
+	first_at DOUBLE, 
+	ack TEXT, 
+	reason TEXT, 
+	http_status INTEGER
+);
+INSERT INTO "hookline_deliveries" VALUES(1,'evt_06641682e9142ab45a89853a43','done','done','delivered',1.79889770868967533112e+09,1.7988977086351788044e+09,1.7988977086351788044e+09,28,0,NULL,NULL,1,1,0,NULL,1.79889770867896842957e+09,1.79889770867896842957e+09,NULL,NULL,NULL);
+INSERT INTO "hookline_deliveries" VALUES(2,'evt_06641682e92c71702ad2b43ea3','done','done','delivered',1.79889770868967533112e+09,1.79889770864139318466e+09,1.79889770864139318466e+09,256,0,NULL,NULL,1,1,0,NULL,1.79889770867896842957e+09,1.79889770867896842957e+09,NULL,NULL,NULL);
+INSERT INTO "hookline_deliveries" VALUES(3,'evt_06641682fe6b6afab13a3465fe','paused','paused','waiting',1.79889771003377056122e+09,1.79889771003377056122e+09,1.79889771003377056122e+09,2,0,NULL,NULL,0,0,0,NULL,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "hookline_deliveries" VALUES(4,'evt_06641682fe76ee66678ee37edc','ordered','ordered','retrying',4.05918203734697914124e+09,1.79889771003671860695e+09,1.79889771005220198631e+09,20,0,'5e6c6d401449c53488fbb03f44ebaf81',NULL,1,1,0,NULL,1.79889771004861402512e+09,1.79889771004861402512e+09,NULL,'http_error',500);
+INSERT INTO "hookline_deliveries" VALUES(5,'evt_06641682fe96bff8046735859a','ordered','ordered','blocked',1.79889771004486346245e+09,1.79889771004486346245e+09,1.79889771004486346245e+09,20,0,'5e6c6d401449c53488fbb03f44ebaf81',NULL,0,0,0,NULL,NULL,NULL,NULL,NULL,NULL);
+INSERT INTO "hookline_deliveries" VALUES(6,'evt_06641682ffa00a3667332d865a','dead','dead','dead',1.79889771018518900871e+09,1.79889771011277842522e+09,1.79889771018503117561e+09,2,0,NULL,NULL,2,2,0,NULL,1.79889771017983484268e+09,1.79889771012168049812e+09,NULL,'http_error',502);
+INSERT INTO "hookline_deliveries" VALUES(7,'evt_06641683015590fa4f3ce24f8b','jobs','jobs','awaiting_ack',4.95249771023700141907e+09,1.79889771022478461266e+09,1.79889771023700165749e+09,2,0,NULL,NULL,1,1,0,NULL,1798897710.23302,1798897710.23302,NULL,NULL,200);
+INSERT INTO "hookline_deliveries" VALUES(8,'evt_0664168309768129661475f8dc','replayed','replayed','delivered',1.79889771161595773697e+09,1.79889771117888379097e+09,1.79889771077283239365e+09,8,0,NULL,NULL,2,1,1,NULL,1.79889771161260104179e+09,1.79889771161260104179e+09,NULL,'http_error',500);
+INSERT INTO "hookline_deliveries" VALUES(9,'evt_06641683097fad50d270df492e','replayed','replayed','delivered',1.79889771212967133522e+09,1.79889771169129705429e+09,1.79889771077283239365e+09,8,0,NULL,NULL,2,1,1,NULL,1.79889771169524788857e+09,1.79889771169524788857e+09,NULL,'http_error',500);
+INSERT INTO "hookline_deliveries" VALUES(10,'evt_06641683098a47c50d604463c8','replayed','replayed','replaying',1.79889771219836902618e+09,1.79889771219836902618e+09,1.79889771077283239365e+09,8,0,NULL,1,1,0,1,NULL,1.79889771076757335663e+09,NULL,NULL,'http_error',500);
+INSERT INTO "hookline_deliveries" VALUES(11,'evt_066416830991576e7b27c68b4d','replayed','replayed','dead',1.79889771077353954315e+09,1.79889771076437544823e+09,1.79889771077283239365e+09,8,0,NULL,NULL,1,1,0,NULL,1.79889771076757335663e+09,1.79889771076757335663e+09,NULL,'http_error',500);
+INSERT INTO "hookline_deliveries" VALUES(12,'evt_0664168309983e92b3b53c6417','replayed','replayed','dead',1.79889771077353954315e+09,1.7988977107661421299e+09,1.79889771077283239365e+09,8,0,NULL,NULL,1,1,0,NULL,1.79889771076757335663e+09,1.79889771076757335663e+09,NULL,'http_error',500);
+CREATE TABLE hookline_events (
+	id TEXT NOT NULL, 
+	source TEXT NOT NULL, 
+	type TEXT, 
+	provider_id TEXT, 
+	dedupe_key TEXT, 
+	correlation TEXT, 
+	received_at DOUBLE NOT NULL, 
+	size INTEGER NOT NULL, 
+	routes INTEGER NOT NULL, 
+	duplicates INTEGER DEFAULT 0 NOT NULL, 
+	erased_at DOUBLE, 
+	PRIMARY KEY (id)
+)
+ WITHOUT ROWID
+
+;
+INSERT INTO "hookline_events" VALUES('evt_06641682e9142ab45a89853a43','done','issues','once','b4fc29ede4f330eb19657dbce351e1c1','bf0094d05e1992b97562538c1265d1cf',1.7988977086351788044e+09,28,1,1,NULL);
+INSERT INTO "hookline_events" VALUES('evt_06641682e92c71702ad2b43ea3','done','issues','ab2cbed9-0ab8-48a8-b921-1fc9c9f3f728','1231ce126e9de62f0b213bb3d1cc9bef',NULL,1.79889770864139318466e+09,256,1,0,NULL);
+INSERT INTO "hookline_events" VALUES('evt_06641682fe6b6afab13a3465fe','paused','issues','3e75a432-34cc-4deb-8591-3e220b88b37c','996973c17db7a9441bc06ac5babd58fb',NULL,1.79889771003377056122e+09,2,1,0,NULL);
+INSERT INTO "hookline_events" VALUES('evt_06641682fe76ee66678ee37edc','ordered','issues','d5163533-b6b3-4c32-b0fc-ecd1e942976a','1f4dc665f08b286440b0ae3aaaa28b55',NULL,1.79889771003671860695e+09,20,1,0,NULL);
+INSERT INTO "hookline_events" VALUES('evt_06641682fe96bff8046735859a','ordered','issues','7439a2fa-858e-484f-bebf-aa72e549c9bf','6bcdf2a40e8176f9e4853d8f369ba5fb',NULL,1.79889771004486346245e+09,20,1,0,NULL);
+INSERT INTO "hookline_events" VALUES('evt_06641682ffa00a3667332d865a','dead','issues','fdf016da-2546-4a3a-994e-63222b66639d','78996a5ede2dea0085f3e34cfa6deffb',NULL,1.79889771011277842522e+09,2,1,0,NULL);
+INSERT INTO "hookline_events" VALUES('evt_06641683015590fa4f3ce24f8b','jobs','issues','cdecf9ad-3588-4486-a1bc-07563c3c7a07','1c5d189833771ead6802aa470052c5c5',NULL,1.79889771022478461266e+09,2,1,0,NULL);
+INSERT INTO "hookline_events" VALUES('evt_0664168309768129661475f8dc','replayed','issues','6d992379-d314-4fa1-a122-a3ba269dde91','b0b407a33f6ecf450ac1c3c49e6d48d2',NULL,1.79889771075750494003e+09,8,1,0,NULL);
+INSERT INTO "hookline_events" VALUES('evt_06641683097fad50d270df492e','replayed','issues','336fd2fd-910c-474a-ae55-d18116295e85','b7a540c22106a6a351a9da4d430e5158',NULL,1.79889771075985336304e+09,8,1,0,NULL);
+INSERT INTO "hookline_events" VALUES('evt_06641683098a47c50d604463c8','replayed','issues','82c7cefa-88b7-4b1b-84df-a6aa2b1675f7','651ca892e298c2f8b649d5f9c2aae9c0',NULL,1.79889771076256728172e+09,8,1,0,NULL);
+INSERT INTO "hookline_events" VALUES('evt_066416830991576e7b27c68b4d','replayed','issues','565a15c1-3474-4fcb-b8de-1851f1f5eb1f','a48c5da1d260a72436136e260c89adfe',NULL,1.79889771076437544823e+09,8,1,0,NULL);
+INSERT INTO "hookline_events" VALUES('evt_0664168309983e92b3b53c6417','replayed','issues','33a64af8-e53b-4676-8540-1867b9971414','45d8ab3989ce524b4229bd06b8b2854f',NULL,1.7988977107661421299e+09,8,1,0,NULL);
+CREATE TABLE hookline_expectations (
+	id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT, 
+	source TEXT NOT NULL, 
+	"key" TEXT NOT NULL, 
+	correlation TEXT NOT NULL, 
+	type TEXT NOT NULL, 
+	state TEXT NOT NULL, 
+	created_at DOUBLE NOT NULL, 
+	deadline DOUBLE NOT NULL, 
+	event_id TEXT, 
+	delay DOUBLE
+);
+INSERT INTO "hookline_expectations" VALUES(1,'done','1','bf0094d05e1992b97562538c1265d1cf','*','arrived',1.79889770905224776268e+09,4.9524977090522480011e+09,'evt_06641682e9142ab45a89853a43',0.0);
+INSERT INTO "hookline_expectations" VALUES(2,'done','2','9fa0fe264dbf375b126466b2eae2874b','*','waiting',1.79889770951347064972e+09,4.95249770951347064972e+09,NULL,NULL);
+CREATE TABLE hookline_gates (
+	name TEXT NOT NULL, 
+	paused BOOLEAN DEFAULT 0 NOT NULL, 
+	streak INTEGER DEFAULT 0 NOT NULL, 
+	opened_at DOUBLE, 
+	probe_at DOUBLE DEFAULT 0 NOT NULL, 
+	ramp_from DOUBLE DEFAULT 0 NOT NULL, 
+	tokens DOUBLE DEFAULT 0 NOT NULL, 
+	tokens_at DOUBLE DEFAULT 0 NOT NULL, 
+	catch_up_rate DOUBLE, 
+	failing_since DOUBLE, 
+	failing_told BOOLEAN DEFAULT 0 NOT NULL, 
+	hastening BOOLEAN DEFAULT 0 NOT NULL, 
+	PRIMARY KEY (name)
+);
+INSERT INTO "hookline_gates" VALUES('dead',0,1,NULL,0.0,0.0,0.0,0.0,NULL,1.79889771012538552284e+09,0,0);
+INSERT INTO "hookline_gates" VALUES('done',0,0,NULL,0.0,0.0,0.0,0.0,NULL,NULL,0,0);
+INSERT INTO "hookline_gates" VALUES('jobs',0,0,NULL,0.0,0.0,0.0,0.0,NULL,NULL,0,0);
+INSERT INTO "hookline_gates" VALUES('ordered',0,1,NULL,0.0,0.0,0.0,0.0,NULL,1.79889771005220198631e+09,0,0);
+INSERT INTO "hookline_gates" VALUES('paused',1,0,NULL,0.0,0.0,0.0,0.0,NULL,NULL,0,0);
+INSERT INTO "hookline_gates" VALUES('replayed',1,0,NULL,0.0,0.0,0.0,0.0,NULL,NULL,0,0);
+CREATE TABLE hookline_marks (
+	name TEXT NOT NULL, 
+	at DOUBLE NOT NULL, 
+	value TEXT NOT NULL, 
+	PRIMARY KEY (name)
+);
+INSERT INTO "hookline_marks" VALUES('instance key',1.79889770739717507362e+09,'66e23b1cb4ad0575f045822166d1e22012ccd9168dc4018ea2176e885a05ba2f');
+INSERT INTO "hookline_marks" VALUES('retention',1.79889770859994029999e+09,'29981628');
+CREATE TABLE hookline_notices (
+	type TEXT NOT NULL, 
+	subject TEXT NOT NULL, 
+	count INTEGER NOT NULL, 
+	data TEXT NOT NULL, 
+	first_at DOUBLE NOT NULL, 
+	last_at DOUBLE NOT NULL, 
+	quiet_until DOUBLE DEFAULT 0 NOT NULL, 
+	sent INTEGER DEFAULT 0 NOT NULL, 
+	PRIMARY KEY (type, subject)
+);
+INSERT INTO "hookline_notices" VALUES('dead_letters.new','dead',0,'{"reason":"http_error","http_status":502}',1.7988977101860768795e+09,1.7988977101860768795e+09,1.79889771463867688179e+09,1);
+INSERT INTO "hookline_notices" VALUES('source.refusing','mistyped',0,'{"reason":"signature does not match. Check that the secret equals the one set at the provider."}',1.7988977102850894928e+09,1.7988977102850894928e+09,1.79889771463867688179e+09,1);
+INSERT INTO "hookline_notices" VALUES('dead_letters.new','replayed',5,'{"reason":"http_error","http_status":500}',1.79889771077376866341e+09,1.79889771077376866341e+09,1.79889771277376866341e+09,0);
+CREATE TABLE hookline_payloads (
+	event_id TEXT NOT NULL, 
+	method TEXT NOT NULL, 
+	"query" TEXT NOT NULL, 
+	headers TEXT NOT NULL, 
+	body BLOB NOT NULL, 
+	PRIMARY KEY (event_id)
+);
+INSERT INTO "hookline_payloads" VALUES('evt_06641682e9142ab45a89853a43','POST','','{"host":"127.0.0.1:24693","accept-encoding":"identity","content-length":"28","content-type":"application/json","x-github-event":"issues","x-github-delivery":"once","x-hub-signature-256":"sha256=e07af5fffa4319223023451f2f49978802ff0b8f644254f4bd276c90e79e1dab"}',X'7B226F72646572223A20312C20226E616D65223A20225A6FC3AB227D');
+INSERT INTO "hookline_payloads" VALUES('evt_06641682e92c71702ad2b43ea3','POST','','{"host":"127.0.0.1:24693","accept-encoding":"identity","content-length":"256","content-type":"application/json","x-github-event":"issues","x-github-delivery":"ab2cbed9-0ab8-48a8-b921-1fc9c9f3f728","x-hub-signature-256":"sha256=5742f25feba53d91e301857bfae09e7a96f756f925874e4abd52719b06716059"}',X'000102030405060708090A0B0C0D0E0F101112131415161718191A1B1C1D1E1F202122232425262728292A2B2C2D2E2F303132333435363738393A3B3C3D3E3F404142434445464748494A4B4C4D4E4F505152535455565758595A5B5C5D5E5F606162636465666768696A6B6C6D6E6F707172737475767778797A7B7C7D7E7F808182838485868788898A8B8C8D8E8F909192939495969798999A9B9C9D9E9FA0A1A2A3A4A5A6A7A8A9AAABACADAEAFB0B1B2B3B4B5B6B7B8B9BABBBCBDBEBFC0C1C2C3C4C5C6C7C8C9CACBCCCDCECFD0D1D2D3D4D5D6D7D8D9DADBDCDDDEDFE0E1E2E3E4E5E6E7E8E9EAEBECEDEEEFF0F1F2F3F4F5F6F7F8F9FAFBFCFDFEFF');
+INSERT INTO "hookline_payloads" VALUES('evt_06641682fe6b6afab13a3465fe','POST','','{"host":"127.0.0.1:24693","accept-encoding":"identity","content-length":"2","content-type":"application/json","x-github-event":"issues","x-github-delivery":"3e75a432-34cc-4deb-8591-3e220b88b37c","x-hub-signature-256":"sha256=e4ef1ea1dc8bf5b777e6e0a5cae1362ac7c1f35bfe538a397413432447a43f81"}',X'7B7D');
+INSERT INTO "hookline_payloads" VALUES('evt_06641682fe76ee66678ee37edc','POST','','{"host":"127.0.0.1:24693","accept-encoding":"identity","content-length":"20","content-type":"application/json","x-github-event":"issues","x-github-delivery":"d5163533-b6b3-4c32-b0fc-ecd1e942976a","x-hub-signature-256":"sha256=a12ae7917593e584c9544d18c9e7887fe8ebc39d2c33635c4725f5a2b4b68401"}',X'7B226B6579223A20226B222C20226E223A20317D');
+INSERT INTO "hookline_payloads" VALUES('evt_06641682fe96bff8046735859a','POST','','{"host":"127.0.0.1:24693","accept-encoding":"identity","content-length":"20","content-type":"application/json","x-github-event":"issues","x-github-delivery":"7439a2fa-858e-484f-bebf-aa72e549c9bf","x-hub-signature-256":"sha256=b59baa2e5ae0dc9a012e6256c275e3475ad429dd727188edad3c8a99a2aa2823"}',X'7B226B6579223A20226B222C20226E223A20327D');
+INSERT INTO "hookline_payloads" VALUES('evt_06641682ffa00a3667332d865a','POST','','{"host":"127.0.0.1:24693","accept-encoding":"identity","content-length":"2","content-type":"application/json","x-github-event":"issues","x-github-delivery":"fdf016da-2546-4a3a-994e-63222b66639d","x-hub-signature-256":"sha256=e4ef1ea1dc8bf5b777e6e0a5cae1362ac7c1f35bfe538a397413432447a43f81"}',X'7B7D');
+INSERT INTO "hookline_payloads" VALUES('evt_06641683015590fa4f3ce24f8b','POST','','{"host":"127.0.0.1:24693","accept-encoding":"identity","content-length":"2","content-type":"application/json","x-github-event":"issues","x-github-delivery":"cdecf9ad-3588-4486-a1bc-07563c3c7a07","x-hub-signature-256":"sha256=e4ef1ea1dc8bf5b777e6e0a5cae1362ac7c1f35bfe538a397413432447a43f81"}',X'7B7D');
+INSERT INTO "hookline_payloads" VALUES('evt_0664168309768129661475f8dc','POST','','{"host":"127.0.0.1:24693","accept-encoding":"identity","content-length":"8","content-type":"application/json","x-github-event":"issues","x-github-delivery":"6d992379-d314-4fa1-a122-a3ba269dde91","x-hub-signature-256":"sha256=c860c00fa8132baa63b999f45366a47683896c3924ce3ce0b2e4301be99cd3f5"}',X'7B226E223A20307D');
+INSERT INTO "hookline_payloads" VALUES('evt_06641683097fad50d270df492e','POST','','{"host":"127.0.0.1:24693","accept-encoding":"identity","content-length":"8","content-type":"application/json","x-github-event":"issues","x-github-delivery":"336fd2fd-910c-474a-ae55-d18116295e85","x-hub-signature-256":"sha256=97eafdebba70e93f408e650cb0a1189c47793762daf3152c565e7912469dc699"}',X'7B226E223A20317D');
+INSERT INTO "hookline_payloads" VALUES('evt_06641683098a47c50d604463c8','POST','','{"host":"127.0.0.1:24693","accept-encoding":"identity","content-length":"8","content-type":"application/json","x-github-event":"issues","x-github-delivery":"82c7cefa-88b7-4b1b-84df-a6aa2b1675f7","x-hub-signature-256":"sha256=bbc8893d9d42819fc6d582d4ab998ac2bd13dd40d7161737e2e70211efd41172"}',X'7B226E223A20327D');
+INSERT INTO "hookline_payloads" VALUES('evt_066416830991576e7b27c68b4d','POST','','{"host":"127.0.0.1:24693","accept-encoding":"identity","content-length":"8","content-type":"application/json","x-github-event":"issues","x-github-delivery":"565a15c1-3474-4fcb-b8de-1851f1f5eb1f","x-hub-signature-256":"sha256=36b3b4f696cfa58c90311dffc0cccb941e8eda320dd245abf887ee6cc041cd3d"}',X'7B226E223A20337D');
+INSERT INTO "hookline_payloads" VALUES('evt_0664168309983e92b3b53c6417','POST','','{"host":"127.0.0.1:24693","accept-encoding":"identity","content-length":"8","content-type":"application/json","x-github-event":"issues","x-github-delivery":"33a64af8-e53b-4676-8540-1867b9971414","x-hub-signature-256":"sha256=7a9c53e28c5470cedd63ab35730c7f64f2fb79cea01aadd184b647403bdb1fb2"}',X'7B226E223A20347D');
+CREATE TABLE hookline_refused (
+	id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT, 
+	event_id TEXT NOT NULL, 
+	source TEXT NOT NULL, 
+	received_at DOUBLE NOT NULL, 
+	reason TEXT NOT NULL, 
+	size INTEGER NOT NULL, 
+	running_size BIGINT NOT NULL, 
+	fingerprint TEXT, 
+	path TEXT NOT NULL, 
+	method TEXT NOT NULL, 
+	"query" TEXT NOT NULL, 
+	headers TEXT NOT NULL, 
+	body BLOB NOT NULL
+);
+INSERT INTO "hookline_refused" VALUES(1,'evt_06641683023673208c0e309341','mistyped',1.79889771028235554695e+09,'signature does not match. Check that the secret equals the one set at the provider.',833,833,NULL,'/in/mistyped','POST','','{"host":"127.0.0.1:24693","accept-encoding":"identity","content-length":"17","content-type":"application/json","x-github-event":"issues","x-github-delivery":"18128ff0-2955-40f3-a954-9b68fed4ee49","x-hub-signature-256":"sha256=10564db7fce01c2aa7ed980ec3bfb1b1cfaad461566842c4c1db74cc5b803188"}',X'7B2272656675736564223A20747275657D');
+CREATE TABLE hookline_replays (
+	id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT, 
+	kind TEXT NOT NULL, 
+	selection TEXT NOT NULL, 
+	highest TEXT NOT NULL, 
+	"to" TEXT, 
+	rate DOUBLE, 
+	again BOOLEAN NOT NULL, 
+	actor TEXT NOT NULL, 
+	created_at DOUBLE NOT NULL, 
+	state TEXT NOT NULL, 
+	count INTEGER NOT NULL, 
+	cursor TEXT, 
+	exhausted BOOLEAN DEFAULT 0 NOT NULL, 
+	queued INTEGER DEFAULT 0 NOT NULL, 
+	delivered INTEGER DEFAULT 0 NOT NULL, 
+	failed INTEGER DEFAULT 0 NOT NULL, 
+	skipped INTEGER DEFAULT 0 NOT NULL, 
+	trials TEXT DEFAULT '{}' NOT NULL, 
+	note TEXT, 
+	next_at DOUBLE DEFAULT 0 NOT NULL, 
+	lease_until DOUBLE DEFAULT 0 NOT NULL, 
+	finished_at DOUBLE
+);
+INSERT INTO "hookline_replays" VALUES(1,'dead_letters','{"destination":"replayed","search":"\"n\""}','6',NULL,2.0,0,'operator',1.79889771116561079025e+09,'running',5,'10',0,3,2,0,0,'{"replayed":{"sent":3,"passed":true,"streak":0,"failure":""}}',NULL,1.79889771269920277596e+09,1.79889771570154213905e+09,NULL);
+CREATE TABLE hookline_version (
+	version_num VARCHAR(32) NOT NULL, 
+	CONSTRAINT hookline_version_pkc PRIMARY KEY (version_num)
+);
+INSERT INTO "hookline_version" VALUES('0001');
+CREATE INDEX hookline_dead_letters_arrival ON hookline_dead_letters (state, delivery_id);
+CREATE INDEX hookline_dead_letters_event ON hookline_dead_letters (event_id);
+CREATE INDEX hookline_dead_letters_groups ON hookline_dead_letters (state, destination, reason, http_status, failed_at, type);
+CREATE INDEX hookline_dead_letters_state ON hookline_dead_letters (state, id);
+CREATE INDEX hookline_deliveries_event ON hookline_deliveries (event_id);
+CREATE INDEX hookline_deliveries_order ON hookline_deliveries (order_key, id) WHERE order_key IS NOT NULL;
+CREATE INDEX hookline_deliveries_queue ON hookline_deliveries (state, destination, due_at, id);
+CREATE INDEX hookline_deliveries_replay ON hookline_deliveries (replay_id, state) WHERE replay_id IS NOT NULL;
+CREATE INDEX hookline_events_correlation ON hookline_events (correlation, id) WHERE correlation IS NOT NULL;
+CREATE UNIQUE INDEX hookline_events_dedupe ON hookline_events (dedupe_key) WHERE dedupe_key IS NOT NULL;
+CREATE INDEX hookline_expectations_delay ON hookline_expectations (delay, source) WHERE delay IS NOT NULL;
+CREATE INDEX hookline_expectations_due ON hookline_expectations (state, deadline);
+CREATE UNIQUE INDEX hookline_expectations_key ON hookline_expectations (correlation, type);
+CREATE INDEX hookline_expectations_source ON hookline_expectations (source, state, id);
+CREATE INDEX hookline_refused_source ON hookline_refused (source, running_size);
+CREATE INDEX hookline_replays_state ON hookline_replays (state);
+DELETE FROM "sqlite_sequence";
+INSERT INTO "sqlite_sequence" VALUES('hookline_deliveries',12);
+INSERT INTO "sqlite_sequence" VALUES('hookline_expectations',2);
+INSERT INTO "sqlite_sequence" VALUES('hookline_actions',3);
+INSERT INTO "sqlite_sequence" VALUES('hookline_dead_letters',6);
+INSERT INTO "sqlite_sequence" VALUES('hookline_refused',1);
+INSERT INTO "sqlite_sequence" VALUES('hookline_replays',1);
+COMMIT;
