@@ -3,7 +3,7 @@ import asyncio
 import contextlib
 import itertools
 
-from benchmarks import backlogs, outages, reports, throughput, timers
+from benchmarks import backlogs, outages, reports, throughput, timers, upkeep
 from benchmarks.bench import Bench
 from tests.rig.servers import Postgres
 
@@ -15,7 +15,7 @@ ALL = [
     backlogs.fairness,
     backlogs.replay,
 ]
-ALL += [timers.deadlines, timers.retention, timers.flood, outages.outages, reports.reports]
+ALL += [timers.deadlines, timers.retention, timers.flood, outages.outages, reports.reports, upkeep.upkeep]
 BY_NAME = {benchmark.__name__: benchmark for benchmark in ALL}
 
 parser = argparse.ArgumentParser(prog="scripts/benchmark", description="Times Hookline on this machine. Linux only.")

@@ -59,6 +59,7 @@ def _settings(environment: Environment) -> dict[str, Any]:
             "ack_emulation": False,  # leases recover work, so Redis need not track it
             "priority_steps": [0],
         },
+        "broker_pool_limit": 2,  # small plans allow 20 connections in all, and a broadcast takes two
         "task_publish_retry": False,
         "broker_connection_retry_on_startup": True,
         "broker_connection_max_retries": None,

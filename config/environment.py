@@ -14,6 +14,7 @@ from dotenv import dotenv_values
 from config import values
 from config.errors import Problem
 
+_FLOWER_PORT = 5555
 _INHERITED = dict(os.environ)  # as it was before Celery's variables were hidden
 
 
@@ -83,7 +84,9 @@ class Environment:
 
     @property
     def flower_port(self) -> int:
-        return self.checked("FLOWER_PORT", values.whole(1, 65535), 5555)
+        if "://" in (self.get("FLOWER_PORT") or ""):  # Kubernetes sets this for a Service named flower
+            return _FLOWER_PORT
+        return self.checked("FLOWER_PORT", values.whole(1, 65535), _FLOWER_PORT)
 
     @property
     def local_url(self) -> str:

@@ -7,6 +7,7 @@ from dataclasses import MISSING, dataclass, fields
 from pathlib import Path
 from typing import Any
 
+from config.concealing import Concealer, secret_looking
 from config.errors import Problem, suggest
 from config.settings import ALERTS, KINDS, Destination, Settings, Source
 
@@ -50,9 +51,18 @@ class _Loader:
         destinations = {
             name: self.destination(name, table) for name, table in _tables(document, "destinations").items()
         }
-        settings = Settings(path=self.path, text=text, sources=sources, destinations=destinations, **top)
-        _check_together(settings)
+        conceal = Concealer(secret_looking(self.variables) | self.named_in(text))
+        settings = Settings(
+            path=self.path, text=text, conceal=conceal, sources=sources, destinations=destinations, **top
+        )
+        try:
+            _check_together(settings)
+        except Problem as problem:
+            raise Problem(conceal(str(problem))) from None
         return settings
+
+    def named_in(self, text: str) -> dict[str, str]:
+        return {match[2]: self.variables[match[2]] for match in _VARIABLE.finditer(text) if match[2] in self.variables}
 
     def source(self, name: str, table: dict[str, Any]) -> Source:
         if name == ALERTS:
@@ -86,7 +96,8 @@ class _Loader:
                 found[key] = self.beside_file(known[key].metadata["read"](self.expand(value)))
             except ValueError as error:
                 if self.need_secrets or not (isinstance(error, Unset) and known[key].metadata["secret"]):
-                    raise Problem(f"{where}{key}: {error}") from None
+                    conceal = Concealer(self.named_in(str(value)), shortest=1)
+                    raise Problem(f"{where}{key}: {conceal(str(error))}") from None
                 found[key] = value
         for key, field in known.items():
             if field.default is MISSING and key not in found:
@@ -139,7 +150,8 @@ def _misplaced(key: str, schema: type) -> str:
     if key in {field.name for field in fields(Settings) if field.metadata}:
         return "It belongs at the top of the file, above the first [section]."
     return suggest(
-        key, {field.name for field in fields(schema)} - ({"path", "text"} if schema is Settings else {"name"})
+        key,
+        {field.name for field in fields(schema)} - ({"path", "text", "conceal"} if schema is Settings else {"name"}),
     )
 
 

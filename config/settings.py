@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from config import units, values
+from config.concealing import Concealer
 from config.expressions import CHECK_NAMES, Expression
 from config.templates import UrlTemplate
 from config.values import Reader, several, span, text, whole
@@ -43,6 +44,7 @@ class Source:
     silent_after: float | None = setting(span, None)
     tolerance: float | None = setting(span, None)
     spool: bool | None = setting(values.flag, None)
+    publishable: bool | None = setting(values.flag, None)
     verify_token: str | None = setting(text, None, only="meta", secret=True)
     username: str | None = setting(text, None, only="basic", secret=True)
     parameter: str | None = setting(text, None, only="token")
@@ -74,7 +76,7 @@ class Destination:
     concurrency: int = setting(whole(1, 10_000), 64)
     rate: float | None = setting(units.rate, None)
     breaker_after: int = setting(whole(0), 10)
-    breaker_cooldown: float = setting(span, 30.0)
+    breaker_cooldown: float = setting(span, 0.125)
     failing_after: float = setting(span, 300.0)
     backlog_after: float = setting(span, 900.0)
 
@@ -84,6 +86,7 @@ class Destination:
     ca_bundle: Path | None = setting(file, None, only="url poll")
     client_cert: tuple[Path, ...] = setting(several(file), (), only="url poll")
     signing_secret: tuple[str, ...] = setting(values.secrets, (), only="url", secret=True)
+    resign: bool | None = setting(values.flag, None, only="url")
     give_up_on: tuple[int, ...] = setting(several(whole(300, 599), may_be_empty=True), (410,), only="url")
     completion: str = setting(values.one_of("response", "ack"), "response", only="url")
     ack_timeout: float = setting(span, 900.0, only="url")
@@ -104,6 +107,10 @@ class Destination:
     deadline: float = setting(span, 3600.0, only="poll")
 
     @property
+    def gets_providers_signature(self) -> bool:
+        return not self.signing_secret if self.resign is None else self.resign
+
+    @property
     def kind(self) -> str:
         return next(kind for kind in KINDS if getattr(self, kind))
 
@@ -112,6 +119,7 @@ class Destination:
 class Settings:
     path: Path
     text: str = field(repr=False, compare=False)
+    conceal: Concealer = field(repr=False, compare=False)
     sources: dict[str, Source]
     destinations: dict[str, Destination]
     max_body: int = setting(units.size, 25 * 2**20)

@@ -56,12 +56,17 @@ def rate(value: object) -> float:
     return float(match[1]) / (float(match[2] or 1) * _SECONDS[match[3]])
 
 
-def moment(text: str) -> float:
-    """A Unix time, from ISO 8601 (UTC unless it has an offset) or from an age such as `2h`."""
+def moment(text: str, *, end: bool = False) -> float:
+    """A Unix time, from ISO 8601 (UTC unless it has an offset) or from an age such as `2h`.
+
+    A date alone stands for the start of that day, or for its `end`.
+    """
     try:
         if not re.match(r"\s*[0-9]{4}-", text):
             return max(0.0, time.time() - duration(text.removesuffix(" ago")))
         parsed = datetime.fromisoformat(text.strip().upper())
+        if end and re.fullmatch(r"[0-9]{4}-[0-9]{2}-[0-9]{2}", text.strip()):
+            parsed = datetime.combine(parsed, datetime.max.time())
         return max(0.0, (parsed if parsed.tzinfo else parsed.replace(tzinfo=UTC)).astimezone(UTC).timestamp())
     except (ValueError, OverflowError):
         raise ValueError(f'{text!r} is not a time. Write it like "2030-01-31T09:00Z", or as an age: "2h".') from None
@@ -77,5 +82,5 @@ def spoken(seconds: float) -> str:
 
 def counted(number: int, noun: str) -> str:
     """`1 delivery`, `40,000 deliveries`."""
-    plural = f"{noun[:-1]}ies" if noun.endswith("ry") else f"{noun}s"
+    plural = f"{noun[:-1]}ies" if noun.endswith(("ry", "dy")) else f"{noun}s"
     return f"{number:,} {noun if number == 1 else plural}"

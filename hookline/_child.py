@@ -28,8 +28,8 @@ def main(descriptor: str, max_memory: str, place: str, name: str) -> None:
     channel = socket.socket(fileno=int(descriptor))
     channel.setblocking(True)
     channel.set_inheritable(False)
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):  # platforms signal every process; the worker decides
-        signal.signal(number, lambda *_: None)
+    _leave_signals_to_worker()
+    os.register_at_fork(after_in_child=lambda: _let_go(channel))
     threading.Thread(target=_die_with_parent, args=(os.getppid(),), daemon=True).start()
     incoming, load = channel.makefile("rb"), functools.cache(lambda: _load(place, name))
     while length := incoming.read(4):
@@ -38,6 +38,31 @@ def main(descriptor: str, max_memory: str, place: str, name: str) -> None:
         fit = _peak_memory(int(max_memory)) < int(max_memory) if request else verdict == "delivered"
         data = marshal.dumps((verdict, detail, fit))
         channel.sendall(len(data).to_bytes(4) + data)
+    _end_group()
+
+
+def _leave_signals_to_worker() -> None:
+    """Platforms signal every process, and the worker decides. What a handler forks must still end as usual."""
+    usual: dict[int, Any] = dict.fromkeys((signal.SIGTERM, signal.SIGHUP), signal.SIG_DFL)
+    usual[signal.SIGINT] = signal.default_int_handler
+    for number in usual:
+        signal.signal(number, _ignore)
+
+    def restore() -> None:
+        for number, handler in usual.items():
+            if signal.getsignal(number) is _ignore:
+                signal.signal(number, handler)
+        unblock()
+
+    def unblock() -> None:
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, usual)
+
+    block = functools.partial(signal.pthread_sigmask, signal.SIG_BLOCK, usual)  # or an early signal would be lost
+    os.register_at_fork(before=block, after_in_parent=unblock, after_in_child=restore)
+
+
+def _ignore(*_: object) -> None:
+    """Unlike SIG_IGN, a function is not inherited by a program that the handler runs."""
 
 
 def _outcome(load: Callable[[], Callable[[Event], Any]], request: tuple[Any, ...]) -> tuple[str, str | float | None]:
@@ -121,7 +146,17 @@ def _peak_memory(limit: int) -> int:
 def _die_with_parent(parent: int) -> None:
     while os.getppid() == parent:
         time.sleep(1)
-    os._exit(1)
+    _end_group()
+
+
+def _let_go(channel: socket.socket) -> None:
+    """A fork that kept the channel would hide this process's death from the worker."""
+    if (descriptor := channel.detach()) >= 0:
+        os.close(descriptor)
+
+
+def _end_group() -> None:
+    os.killpg(0, signal.SIGKILL)
 
 
 if __name__ == "__main__":

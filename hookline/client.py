@@ -1,5 +1,6 @@
 """A client for apps: publish events, register expectations and acknowledge jobs."""
 
+import os
 import time
 import uuid
 from datetime import timedelta
@@ -26,6 +27,7 @@ class Client:
     ) -> None:
         self._url, self._token, self._timeout, self._retries = url.rstrip("/"), token, timeout, retries
         self._session = requests.Session()
+        self._session.verify = os.environ.get("SSL_CERT_FILE") or True
         self._session.auth = lambda request: request  # or an entry in ~/.netrc would replace the token
 
     def publish(

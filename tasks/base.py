@@ -8,7 +8,7 @@ from celery import Task
 from celery.exceptions import Retry
 
 from config.errors import Problem, Unavailable
-from tasks.app import worker
+from tasks.app import app, worker
 from webhooks import log
 
 if TYPE_CHECKING:
@@ -62,6 +62,17 @@ class Durable(Task):  # type: ignore[type-arg]
                 _bury(self.name, args, kwargs, exc.details if isinstance(exc, TaskError) else str(einfo))
         except Exception as error:
             log.error("a dead letter could not be written", error, task=self.name, task_id=task_id)
+
+
+def run_here(name: str, args: Any, kwargs: Any) -> str | None:
+    """Runs a management task within this one. Returns its traceback if it fails."""
+    try:
+        app.tasks[name](*args, **kwargs)
+    except Unavailable:
+        raise
+    except Exception as error:
+        return error.details if isinstance(error, TaskError) else traceback.format_exc()
+    return None
 
 
 def _record(failure: AttemptFailed) -> float:

@@ -1,7 +1,7 @@
 """The tasks that deliver. Their messages carry only pointers into SQL."""
 
 from tasks.app import app, worker
-from tasks.base import AttemptFailed, Durable
+from tasks.base import AttemptFailed, Durable, run_here
 
 
 @app.task(name="hookline.dispatch", base=Durable)
@@ -20,7 +20,7 @@ def deliver(delivery_id: int, lease: int) -> str:
     if not (attempted := retrying.attempt(courier, dispatchers, delivery_id, lease)):
         return "lease lost"
     destination, result = attempted
-    state, _ = policy.decide(destination, result.delivery, result.outcome)
+    state, _ = policy.decide(destination, result.delivery, result.outcome, courier.gateway.database.now())
     if state not in (states.RETRYING, states.DEAD):
         return retrying.record(courier, dispatchers, destination, result)[0]
     failure = AttemptFailed(f"{destination.name}: {policy.label(result.outcome.reason, result.outcome.http_status)}")
@@ -32,4 +32,4 @@ def deliver(delivery_id: int, lease: int) -> str:
 def run_replay(replay_id: int) -> None:
     from webhooks import replaying
 
-    replaying.run(worker().gateway, replay_id, lambda: worker().courier.stopping)
+    replaying.run(worker().gateway, replay_id, lambda: worker().courier.stopping, run_here)

@@ -31,14 +31,13 @@ def replay_bulk(
 
 @app.task(name="hookline.discard", **_OPTIONS)
 def discard(dry_run: bool = False, **filters: Any) -> dict[str, int]:
+    from webhooks import planning
     from webhooks.operations import bulk
     from webhooks.store import selection
-    from webhooks.store.targets import Targets
 
-    gateway, chosen = worker().gateway, selection.read(**filters)
-    if dry_run:
-        return {"count": bulk.count(gateway, Targets("dead_letters", chosen))}
-    return {"count": bulk.discard_letters(gateway, chosen, _ACTOR)}
+    gateway = worker().gateway
+    plan = planning.make(gateway, planning.Action.DISCARD_LETTERS, selection.read(**filters), keep=not dry_run)
+    return {"count": plan.count if dry_run else bulk.apply(gateway, plan, _ACTOR)}
 
 
 @app.task(name="hookline.apply_retention", **_OPTIONS)
@@ -49,12 +48,14 @@ def apply_retention() -> dict[str, int]:
 
 
 def _replay(to: str | None, rate: str | None, dry_run: bool, filters: dict[str, Any]) -> dict[str, int]:
+    from webhooks import planning
     from webhooks.operations import replay
     from webhooks.store import selection
 
-    gateway, chosen = worker().gateway, selection.read(**filters)
-    pace = values.given("rate", units.rate, rate)
+    gateway, pace = worker().gateway, values.given("rate", units.rate, rate)
+    plan = planning.make(gateway, planning.Action.REPLAY_LETTERS, selection.read(**filters), to, keep=not dry_run)
+    replay.check(gateway, plan)
     if dry_run:
-        return {"count": replay.count(gateway, "dead_letters", chosen, to)}
-    started = replay.start(gateway, "dead_letters", chosen, _ACTOR, to=to, rate=pace)
+        return {"count": plan.count}
+    started = replay.start(gateway, plan, _ACTOR, rate=pace)
     return {"id": started.id, "count": started.count}

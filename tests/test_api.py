@@ -19,6 +19,8 @@ TRACE = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"
 def stack(shared, new_database):
     def configure(app, folder):
         config = flows(app, app="", paged="", failing="retries = 0", jobs='completion = "ack"', counted="retries = 0")
+        for name in ("app", "jobs"):
+            config = config.replace(f"[sources.{name}]", f"[sources.{name}]\npublishable = true")
         return config.replace("[sources.app]", '[sources.app]\ncorrelate_by = "body.order"')
 
     with shared(configure, new_database(), HOOKLINE_PUBLISH_TOKEN="for-apps") as running:
@@ -39,6 +41,16 @@ def test_client_publishes_expects_and_acknowledges(stack):
     assert client.ack(job.headers["hookline-ack-url"]) and stack.delivery(job.event_id, "delivered")
     with pytest.raises(hookline.ClientError, match='Did you mean "app"'):
         client.publish("ap", {})
+
+
+def test_publish_token_cannot_pass_for_a_provider(stack):
+    event = {"source": "paged", "body": {}, "type": "invoice.paid"}
+    before = stack.books(source="paged").accepted
+
+    reply = stack.api("POST", "/events", event, token="for-apps")
+
+    assert reply.status == 403 and "sources.paged.publishable" in reply.json["error"]["message"]
+    assert stack.books(source="paged").accepted == before
 
 
 def test_tokens_and_their_reach(stack):

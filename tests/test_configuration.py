@@ -5,6 +5,7 @@ import pytest
 from config.environment import Environment
 from config.errors import Problem
 from webhooks.gateway import Gateway
+from webhooks.sources import Source
 
 CLEAN = """[sources.github]
 provider = "github"
@@ -108,3 +109,25 @@ def test_utf_16_is_named(load):
 
 def test_operating_commands_need_no_secrets(load):
     assert list(load(CLEAN, need_secrets=False, OTHER="1").destinations) == ["app"]
+
+
+@pytest.mark.parametrize(
+    "line",
+    ['rate = "${V}"', 'filter = "body.key == ${V}"', 'schema = "${V}"', 'completion = "${V}"', 'types = "${V},"'],
+)
+def test_error_names_the_variable_and_never_its_value(load, line):
+    with pytest.raises(Problem) as raised:
+        load(CLEAN + line, SECRET="s3cret", V="Planted_value")
+
+    assert "planted" not in str(raised.value).lower() and "${V}" in str(raised.value)
+
+
+def test_flower_port_as_kubernetes_sets_it_is_ignored():
+    assert Environment({"FLOWER_PORT": "tcp://10.0.0.7:5555"}).flower_port == 5555
+
+
+@pytest.mark.parametrize("provider", ["github", "mailgun", "slack", "twilio"])
+def test_what_a_provider_never_sends_again_is_spooled(load, provider):
+    assert Source(
+        load(CLEAN.replace('r = "github"', f'r = "{provider}"'), need_secrets=False).sources["github"], None
+    ).spools

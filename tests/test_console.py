@@ -8,8 +8,10 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from tests.rig.stack import TOKEN, flows
+from tests.rig.store import start_replay
 from tests.rig.waiting import until
-from webhooks.operations import publishing
+from webhooks.operations import flow, publishing, replay
+from webhooks.store.selection import Selection
 from webhooks.store.tables import dead_letters
 
 HOSTILE = "</pre><script>window.owned=1</script><img src=x onerror='window.owned=1'>"
@@ -26,7 +28,7 @@ def browser():
 @pytest.fixture(scope="module")
 def stack(shared):
     def configure(app, folder):
-        names = dict.fromkeys(("outage", "hostile", "picked", "slow"), "retries = 0\nbreaker_after = 0")
+        names = dict.fromkeys(("outage", "hostile", "picked", "handed", "slow"), "retries = 0\nbreaker_after = 0")
         return flows(app, **names).replace("[sources.hostile]", '[sources.hostile]\ncorrelate_by = "body.id"')
 
     with shared(configure) as running:
@@ -102,6 +104,19 @@ def test_selection_is_discarded_by_keyboard(page, stack):
     assert len(stack.letters(destination="picked")) == 2
 
 
+def test_what_a_cancelled_replay_hands_back_after_the_count_is_not_discarded(page, stack):
+    stack.bury("handed", 8)
+    flow.pause(stack.gateway, "handed", "test")
+    job = start_replay(stack.gateway, "dead_letters", Selection(destination="handed"))
+    page.goto("/admin/dead-letters/discard?destination=handed&all=true")
+
+    replay.cancel(stack.gateway, job.id, "test")
+    page.get_by_role("button", name="Discard 3").click()
+
+    expect(page.get_by_role("status")).to_have_text("Discarded 3 dead letters.")
+    assert len(stack.letters(destination="handed")) == 5
+
+
 def test_replay_is_cancelled_and_a_destination_paused(page, stack):
     stack.bury("slow", 10)
     page.goto("/admin/dead-letters/replay?destination=slow&all=true")
@@ -155,6 +170,16 @@ def test_pages_need_a_login_and_forms_a_token(page, stack):
     assert "default-src 'none'" in stack.request("GET", "/admin/login").headers["content-security-policy"]
     away = stack.request("POST", "/admin/login?next=//example.com", f"token={TOKEN}".encode(), form)
     assert away.headers["location"] == "/admin/" and "HttpOnly" in away.headers["set-cookie"]
+
+
+def test_copied_cookie_is_of_no_use_after_logging_out(page, stack):
+    cookie = {"Cookie": "; ".join(f"{c['name']}={c['value']}" for c in page.context.cookies())}
+    assert stack.request("GET", "/admin/events", headers=cookie).status == 200
+
+    page.get_by_role("button", name="Log out").click()
+
+    expect(page.get_by_label("Admin token")).to_be_visible()
+    assert {stack.request("GET", path, headers=cookie).status for path in ("/admin/", "/admin/events")} == {302}
 
 
 def test_guessing_is_slowed_for_the_guesser_alone(stack):

@@ -72,7 +72,7 @@ def test_two_web_and_two_worker_processes_share_one_postgresql(make_stack, app, 
     assert Counter(got.event_id for got in app.at("app", ok=True)) == Counter(ids[::2])
     stack.gateway.database.close()
     name = url.rpartition("/")[2]
-    assert postgres.execute(f"SELECT count(*) FROM pg_stat_activity WHERE datname = '{name}'")[0][0] <= 2 * 10
+    assert postgres.execute(f"SELECT count(*) FROM pg_stat_activity WHERE datname = '{name}'")[0][0] <= 4 * 4
 
 
 def test_sigterm_finishes_what_is_in_flight_and_leaves_no_process(make_stack, app):
@@ -119,6 +119,6 @@ def test_procfile_runs_under_honcho(make_stack, app, postgres, redis, pytestconf
     stack.wait_until_ready(process)
 
     assert app.delivery_of(stack.send("app"))
-    assert until(lambda: stack.flower("GET", "/api/workers"))
+    assert until(lambda: (reply := stack.flower("GET", "/api/workers?status=1")) and any(reply.json().values()))
     process.terminate()
     process.wait(25)

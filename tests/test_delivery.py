@@ -10,6 +10,7 @@ import pytest
 from tests.rig.servers import free_port
 from tests.rig.stack import BIN, flows, github_headers
 from tests.rig.waiting import until
+from webhooks.store import journal
 
 QUICK = 'backoff = "50ms"\nbreaker_after = 0\n'
 
@@ -211,7 +212,7 @@ def test_export_and_discard_need_a_selection(stack):
     lines = stack.run("dlq", "export", "--destination", "discarded").stdout.splitlines()
     assert sorted(json.loads(line)["event_id"] for line in lines) == ids
 
-    assert stack.cli("dlq", "discard", "--destination", "discarded", "--search", '"n": 1') == {"count": 1}
+    assert stack.cli("dlq", "discard", "--destination", "discarded", "--search", '"n": 1', "--yes") == {"count": 1}
     (row,) = stack.books(source="discarded").destinations
     assert (row.dead, row.discarded) == (2, 1)
 
@@ -242,8 +243,21 @@ def test_failed_management_task_is_a_dead_letter_apart(stack):
     letter = stack.cli("dlq", "show", listed.id)
     assert letter["task"] == "hookline.replay_bulk" and 'Did you mean "destination"?' in letter["error"]
     assert listed.id not in [row.id for row in stack.letters()]
-    stack.cli("dlq", "replay", listed.id)
-    until(lambda: [row.id > listed.id for row in stack.letters(reason="task_error")] == [True])
+
+    again = stack.cli("dlq", "replay", listed.id, code=1)
+
+    assert (again["state"], again["delivered"], again["failed"]) == ("finished", 0, 1)
+    assert [row.id > listed.id for row in stack.letters(reason="task_error")] == [True]
+
+
+def test_replayed_management_task_that_works_now_is_delivered(stack):
+    (event_id,) = stack.bury("tasks", 1)
+    with stack.gateway.database.write() as tx:
+        journal.bury_task(tx, "hookline.discard", [], {"ids": [event_id]}, "The database was down.")
+
+    result = stack.cli("dlq", "replay", stack.letters(1, reason="task_error")[0].id)
+
+    assert (result["delivered"], result["failed"], stack.delivery(event_id).state) == (1, 0, "discarded")
 
 
 def test_flower_shows_one_row_with_the_retries_and_the_failure(stack):

@@ -5,7 +5,7 @@ from collections import defaultdict
 
 import pytest
 
-from tests.faults.ledger import Ledger, body_of
+from tests.faults.ledger import RECOVER_WITHIN, Ledger, body_of
 from tests.faults.run import run
 
 
@@ -22,9 +22,12 @@ def test_ledger_notices_each_kind_of_violation():
     for name, body in [("ordered", body_of(0, 2)), ("ordered", body_of(0, 1))] + [("plain", body_of(0, 1) + b" ")] * 2:
         ledger.receive(name, body)
 
+    ledger.recoveries = [("kill web", 1), ("kill worker", RECOVER_WITHIN)]
+
     assert ledger.audit(defaultdict(set))["violations"] == {
         "lost": 1,
         "damaged": 2,
         "out of order": 1,
         "excess duplicates": 1,
+        "stalled": 1,
     }

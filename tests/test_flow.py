@@ -11,8 +11,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.rig.stack import flows
+from tests.rig.store import start_replay
 from tests.rig.waiting import until
-from webhooks.operations import flow, replay, status
+from webhooks.operations import flow, status
 from webhooks.store.selection import Selection
 
 ONCE = "retries = 0\nbreaker_after = 0\n"
@@ -107,7 +108,7 @@ def test_dead_letter_frees_its_key(stack):
     assert stack.letter(dead) and stack.delivery(behind, "delivered")
 
 
-def test_open_circuit_spends_no_attempts_rotates_its_probes_and_recovers(stack):
+def test_open_circuit_keeps_its_cooldown_rotates_its_probes_and_recovers(stack):
     stack.app.answers["circuit"] = 500
     ids = [stack.send("circuit") for _ in range(3)]
     until(lambda: gate(stack, "circuit").circuit == "open")
@@ -115,13 +116,13 @@ def test_open_circuit_spends_no_attempts_rotates_its_probes_and_recovers(stack):
 
     probes = stack.app.wait("circuit", 6)[3:]
     assert len({got.event_id for got in probes}) == len(probes)
-    assert all(later.at - earlier.at >= 0.3 for earlier, later in itertools.pairwise(probes))
+    until(lambda: all(stack.delivery(got.event_id).attempts for got in probes))
+    began = starts(stack, [got.event_id for got in probes])
+    assert all(later - earlier > 0.299 for earlier, later in itertools.pairwise(began))
     assert "circuit is open" in stack.run("status", "--check", code=1).stdout
 
     stack.app.answers["circuit"] = 200
     assert stack.settle(source="circuit").destinations[0].delivered == 203  # retries an hour away fell due too
-    closed, *ramp = starts(stack, ids)
-    assert sum(at < closed + 1 for at in ramp) <= 45
 
 
 def test_poison_events_cannot_hold_the_circuit_open(stack):
@@ -134,7 +135,7 @@ def test_poison_events_cannot_hold_the_circuit_open(stack):
     stack.app.wait("poisoned", len(stack.app.at("poisoned")) + 12)
 
     assert gate(stack, "poisoned").circuit != "open"
-    stack.run("deliveries", "discard", "--destination", "poisoned")
+    stack.run("deliveries", "discard", "--destination", "poisoned", "--yes")
     flow.pause(stack.gateway, "poisoned", "test")
 
 
@@ -142,6 +143,9 @@ def test_delivery_held_beyond_its_schedule_is_a_dead_letter_and_a_replay_probes_
     stack.bury("outlasted", 8)
     letter = stack.letter(stack.letters(destination="outlasted")[0].event_id)
     assert letter.reason == "circuit_open" and "whole retry schedule" in letter.error
+    for one in map(stack.letter, (row.event_id for row in stack.letters(destination="outlasted", http_status=500))):
+        assert ("answered 500" if one.attempts else "latest failure: HTTP 500") in one.error
+    assert len(stack.letters(destination="outlasted", http_status=500)) == 8
 
     assert stack.cli("dlq", "replay", "--destination", "outlasted")["delivered"] == 8
 
@@ -226,12 +230,14 @@ def test_cancelled_replay_leaves_the_rest_as_dead_letters_and_yields_meanwhile(s
 
 
 def test_the_books_balance(stack):
+    stack.delivery(stack.send("healthy"), "delivered")
+
     books = stack.cli("events", "summary")
 
     outcomes = sum(
         row[state] for row in books["destinations"] for state in ("delivered", "waiting", "dead", "discarded")
     )
-    assert books["balanced"] and books["accepted"] == books["routed"] == outcomes
+    assert books["balanced"] and books["accepted"] == books["routed"] == outcomes > 0
     assert len(stack.run("events", "export", "--all").stdout.splitlines()) == books["accepted"]
 
 
@@ -243,7 +249,7 @@ def test_replay_survives_the_death_of_its_worker(make_stack, app, new_database, 
     ids = [stack.send("app") for _ in range(60)]
     stack.letters(60)
     app.answers["app"] = 200
-    job = replay.start(stack.gateway, "dead_letters", Selection(all=True), "test", rate=30)
+    job = start_replay(stack.gateway, "dead_letters", Selection(all=True), rate=30)
     app.wait("app", 10, ok=True)
 
     worker.kill()

@@ -1,7 +1,9 @@
 """`handler` destinations, from a Django project whose modules have the same names as ours."""
 
+import contextlib
 import json
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -51,6 +53,21 @@ def unruly(event):
 def slow(event):
     time.sleep(0.4)
 """,
+    "spawns.py": """
+import multiprocessing, pathlib, subprocess, time
+
+def run(event):
+    if event.json["do"] == "pool":
+        with multiprocessing.get_context("fork").Pool(2) as pool:
+            pool.apply_async(time.sleep, [60])
+            time.sleep(0.2)
+        return
+    helper = subprocess.Popen(["sleep", "60"])
+    pathlib.Path(event.id).write_text(str(helper.pid))
+    if event.json["do"] == "wait":
+        helper.wait()
+""",
+    "renamed.py": "def run(event): pass",
     "broken.py": "import no_such_module",
     ".env": "DJANGO_SETTINGS_MODULE=config.settings\nFROM_DOT_ENV=yes\nCELERY_BROKER_URL=memory://",
 }
@@ -66,6 +83,8 @@ def configure(app, folder):
         waits='handler = "webhooks/handlers.py:waits"\nprocesses = 1',
         unruly='handler = "webhooks.handlers:unruly"\nretries = 0\ntimeout = "3s"\nmax_memory = "250MB"\nprocesses = 1',
         slow='handler = "webhooks.handlers:slow"\nprocesses = 1\nretries = 0\ntimeout = "3s"',
+        spawns='handler = "spawns.py:run"\nretries = 0\ntimeout = "5s"',
+        renamed='handler = "renamed.py:run"\nretries = 0',
         broken='handler = "broken.py:run"\nretries = 0',
     )
 
@@ -139,6 +158,41 @@ def test_waiting_for_a_child_does_not_count_against_the_timeout(stack):
 def test_handler_that_cannot_be_imported(stack):
     assert "No module named 'no_such_module'" in stack.letter(stack.send("broken")).error
     assert "No module named 'no_such_module'" in stack.run("check", code=1).stdout
+
+
+def gone(pid):
+    """A process whose parent has died may never be reaped."""
+    with contextlib.suppress(OSError):
+        return " Z " in Path(f"/proc/{pid}/stat").read_text()
+    return True
+
+
+def test_time_out_ends_what_the_handler_started(stack):
+    letter = stack.letter(stack.send("spawns", {"do": "wait"}))
+
+    assert letter.reason == "timeout"
+    until(lambda: gone((stack.folder / letter.event_id).read_text()))
+
+
+def test_what_a_handler_forks_can_be_ended_as_usual(stack):
+    assert stack.delivery(stack.send("spawns", {"do": "pool"}), "delivered")
+
+
+def test_handler_whose_file_has_gone_fails_and_says_why(stack):
+    (stack.folder / "renamed.py").rename(stack.folder / "other.py")
+    try:
+        assert "there is no file" in stack.letter(stack.send("renamed")).error
+    finally:
+        (stack.folder / "other.py").rename(stack.folder / "renamed.py")
+
+
+@pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
+def test_what_a_handler_started_does_not_outlive_its_worker(stack, how):
+    helper = noted(stack, stack.send("spawns", {"do": "leave"}))
+
+    os.kill(stack.child("worker"), how)
+
+    until(lambda: gone(helper))
 
 
 def test_event_is_easy_to_build():

@@ -6,9 +6,12 @@ import json
 import re
 import resource
 import socket
+import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
+from email.utils import parsedate_to_datetime
 
 import pytest
 from redis import ConnectionError, Redis
@@ -55,9 +58,26 @@ POST = b"POST /in/open HTTP/1.1\r\nHost: a\r\n"
         (POST + b"Content-Length: -1\r\n\r\n", 400, "Content-Length"),
         (POST + b"Content-Length: 2\r\nTransfer-Encoding: chunked\r\n\r\n", 400, "Transfer-Encoding"),
         (b"\x16\x03\x01\x02\x00", 400, "Not valid HTTP"),
-        (b"TRACE /in/open HTTP/1.1\r\n\r\n", 405, "POST"),
+        (b"TRACE /in/open HTTP/1.1\r\nHost: a\r\n\r\n", 405, "POST"),
+        (b"POST /in/open HTTP/1.1\r\nContent-Length: 0\r\n\r\n", 400, "Host"),
+        (POST + b"Host: b\r\nContent-Length: 0\r\n\r\n", 400, "Host"),
+        (POST + b"Transfer-Encoding: gzip, chunked\r\n\r\n0\r\n\r\n", 501, "Content-Encoding"),
+        (b"POST /in/open HTTP/1.0\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n", 400, "HTTP/1.0"),
     ],
-    ids=["body", "announced body", "head", "headers", "length", "two lengths", "TLS", "method"],
+    ids=[
+        "body",
+        "announced body",
+        "head",
+        "headers",
+        "length",
+        "two lengths",
+        "TLS",
+        "method",
+        "no host",
+        "hosts",
+        "gzip",
+        "old",
+    ],
 )
 def test_past_a_limit_comes_a_clear_refusal(stack, data, status, words):
     reply = answer(stack, data)
@@ -77,10 +97,69 @@ def test_the_rest_of_http(stack):
     with connect(stack, POST + b"Expect: 100-continue\r\nContent-Length: 3\r\n\r\n") as connection:
         assert connection.recv(100) == b"HTTP/1.1 100 Continue\r\n\r\n"
         connection.sendall(
-            b"one" + POST + b"Content-Length: 3\r\n\r\ntwo" + b"HEAD /healthz HTTP/1.1\r\nConnection: close\r\n\r\n"
+            b"one"
+            + POST
+            + b"Content-Length: 3\r\n\r\ntwo"
+            + b"HEAD /healthz HTTP/1.1\r\nHost: a\r\nConnection: close\r\n\r\n"
         )
         replies = connection.makefile("rb").read()
     assert replies.count(b"HTTP/1.1 200") == 3 and replies.endswith(b"\r\n\r\n")
+
+
+def test_answers_are_dated_and_an_old_client_gets_no_chunks(stack):
+    stack.send("app")
+    export = f"GET /api/v1/events/export?all=true HTTP/1.0\r\nAuthorization: Bearer {TOKEN}\r\n\r\n"
+
+    with connect(stack, export.encode()) as connection:
+        head, _, body = connection.makefile("rb").read().partition(b"\r\n\r\n")
+
+    assert b"chunked" not in head and all(json.loads(line)["id"] for line in body.splitlines())
+    assert abs(parsedate_to_datetime(stack.post("app").headers["date"]).timestamp() - time.time()) < 60
+
+
+def test_idle_clients_keep_nobody_out_under_a_low_limit_of_descriptors(make_stack, tmp_path, redis):
+    stack = make_stack('[sources.open]\nprovider = "none"', f"sqlite:///{tmp_path}/db", redis.url)
+    stack.run("migrate")
+    stack.wait_until_ready(stack.spawn("sh", "-c", f"ulimit -n 256 && exec {stack.command} web"))
+
+    with contextlib.ExitStack() as connections:
+        for _ in range(400):
+            connections.enter_context(connect(stack, b""))
+
+        assert answer(stack, POST + b"Content-Length: 0\r\n\r\n").startswith("HTTP/1.1 200")
+
+
+def test_hanging_destinations_leave_the_others_their_descriptors(make_stack, app, tmp_path, redis):
+    release, hanging = threading.Event(), [f"hanging{n}" for n in range(5)]
+    app.answers |= dict.fromkeys(hanging, lambda got: release.wait(60) and 200)
+    stack = make_stack(flows(app, healthy="", **dict.fromkeys(hanging, "")), f"sqlite:///{tmp_path}/db", redis.url)
+    stack.run("migrate")
+    stack.web()
+    for name in hanging * 64:
+        stack.send(name)
+    stack.spawn("sh", "-c", f"ulimit -n 256 && exec {stack.command} worker")
+    for name in hanging:
+        app.wait(name)
+
+    assert len(stack.delivery(stack.send("healthy"), "delivered").attempts) == 1
+    assert len(app.received) < 128
+    release.set()
+
+
+def test_log_that_nobody_reads_holds_up_nothing(make_stack, app, tmp_path):
+    (tmp_path / "loud.py").write_text("def handle(event):\n    print(('x' * 999 + '\\n') * 200)")
+    stack = make_stack(flows(app, app="", loud='handler = "loud.py:handle"\ntimeout = "5s"\nretries = 0'))
+    up = subprocess.Popen([stack.command, "up"], cwd=tmp_path, env=stack.variables, stderr=subprocess.PIPE)
+    stack.processes.append(up)
+    stack.wait_until_ready(up)
+
+    for name in ["app"] * 500 + ["loud"] * 50:
+        stack.send(name)
+
+    assert [row.delivered for row in stack.settle().destinations] == [500, 50]
+    told = threading.Event()
+    threading.Thread(target=lambda: [told.set() for line in up.stderr if b"were dropped" in line], daemon=True).start()
+    until(lambda: stack.send("app") and told.is_set())
 
 
 def test_slow_uploads_starve_nobody(stack):
@@ -159,6 +238,8 @@ def test_planted_secrets_and_payloads_show_up_nowhere(make_stack, app, new_datab
         stack.api("GET", "/status").body,
     ]
     pages += [got.body for got in app.at("alerts")]
+    assert stack.flower("GET", "/metrics", auth=("admin", "wrong")).status_code == 401
+    assert "flower_events_total" in stack.flower("GET", "/metrics").text
     messages = [base64.b64decode(body) for body in re.findall(r'"body": "([^"]*)"', " ".join(commands))]
     seen = f"{pages} {stack.log} {commands} {messages}"
     assert any(b"hookline.deliver" in message for message in messages)

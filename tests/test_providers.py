@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 import time
 
 import pytest
@@ -9,8 +10,9 @@ import standardwebhooks
 from click.testing import CliRunner
 
 from tests.rig.providers import ED25519, PROVIDERS, SECRET, base64_mac, hex_mac, standard_judge
+from tests.rig.store import start_replay
+from tests.rig.waiting import until
 from webhooks.message import Message
-from webhooks.operations import replay
 from webhooks.store import accepting
 from webhooks.store.reports import details, lists
 from webhooks.store.selection import Selection
@@ -49,7 +51,9 @@ def configure(app, folder):
     return (
         text
         + '[destinations.signed]\nsources = ["github", "standard"]\n'
-        + f'url = "{app.url}/signed"\nsigning_secret = "{OURS}"'
+        + f'url = "{app.url}/signed"\nsigning_secret = "{OURS}"\nresign = true\n'
+        + f'[destinations.partner]\nsources = {json.dumps([*PROVIDERS])}\nurl = "{app.url}/partner"\n'
+        + f'signing_secret = "{OURS}"\ntransform = "{{id: id}}"'
     )
 
 
@@ -108,7 +112,7 @@ def test_replay_days_later_is_signed_afresh_even_over_a_transform(stack, name):
     with stack.gateway.database.write() as tx:
         accepting.accept(tx, [old])
 
-    replay.start(stack.gateway, "events", Selection(ids=(old.id,)), "test")
+    start_replay(stack.gateway, "events", Selection(ids=(old.id,)))
 
     plain, shaped = (stack.app.delivery_of(old.id, destination) for destination in ("app", "shaped"))
     assert judged(stack, name, plain) and plain.body == body
@@ -122,6 +126,64 @@ def test_signing_secret_adds_standard_webhooks_beside_the_providers_own(stack, n
     got = stack.app.delivery_of(latest(stack, name).id, "signed")
 
     assert standard_judge(got.body, "", got.headers, OURS) and judged(stack, name, got)
+
+
+@pytest.mark.parametrize("name", PROVIDERS)
+def test_destination_with_a_secret_of_its_own_gets_no_signature_of_the_providers(stack, name):
+    body, headers = PROVIDERS[name].request(f"{PUBLIC}/in/{name}")
+    post(stack, name, body, headers | {"X-Hub-Signature": "sha1=00"} if name == "github" else headers)
+
+    got = stack.app.delivery_of(latest(stack, name).id, "partner")
+
+    assert standard_judge(got.body, "", got.headers, OURS) and " " not in got.headers["webhook-signature"]
+    assert [header for header in got.headers if re.search("(signature|hmac)(?!-timestamp|-version)", header)] == [
+        "webhook-signature"
+    ]
+
+
+@pytest.mark.parametrize(("name", "age"), [("linear", 7 * 3600 + 60), ("zoom", 85 * 60)])
+def test_retry_with_the_first_signature_is_accepted_once(stack, name, age):
+    body, headers = PROVIDERS[name].request("", now=time.time() - age)
+
+    first = post(stack, name, body, headers).json
+    disguised = {key: value + "x" if key == "Linear-Delivery" else value for key, value in headers.items()}
+
+    assert not first["duplicate"]
+    assert post(stack, name, body, disguised).json == {"id": first["id"], "duplicate": True}
+
+
+def test_providers_own_checks_get_what_they_expect_and_are_no_refusals(stack):
+    before = stack.books()
+    form = {"Content-Type": "application/x-www-form-urlencoded"}
+    _, wrongly_signed = PROVIDERS["discord"].request("")
+
+    assert post(stack, "slack", b"ssl_check=1&token=old", form).status == 200
+    assert post(stack, "discord", b'{"version": 1, "type": 0}', wrongly_signed).status == 401
+
+    assert post(stack, "slack", b"ssl_check=1&command=/deploy", form).status == 401
+    after = until(lambda: (books := stack.books()).refused > before.refused and books)
+    assert (after.accepted, after.refused) == (before.accepted, before.refused + 1)
+
+
+def test_answer_without_content_has_no_length(stack):
+    reply = post(stack, "discord", *PROVIDERS["discord"].request(""))
+
+    assert reply.status == 204 and "content-length" not in reply.headers
+
+
+def test_what_our_proxies_added_does_not_reach_the_app(stack):
+    ours = {
+        "X-Forwarded-Proto": "https",
+        "X-Forwarded-Host": "a",
+        "Forwarded": "proto=https",
+        "CF-Connecting-IP": "::1",
+    }
+    body, headers = PROVIDERS["twilio"].request(f"{PUBLIC}/in/twilio")
+    post(stack, "twilio", body, headers | ours | {"CF-Webhook-Auth": "a provider's"})
+
+    got = stack.app.delivery_of(latest(stack, "twilio").id, "app")
+
+    assert not {name.lower() for name in ours} & got.headers.keys() and "cf-webhook-auth" in got.headers
 
 
 def test_handshakes_are_answered_only_after_verifying_and_are_not_events(stack):

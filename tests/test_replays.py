@@ -2,10 +2,10 @@
 
 import pytest
 
-from tests.rig.store import DELIVERED, FAILED, accept, claim, open_store, settle
+from tests.rig.store import DELIVERED, FAILED, accept, claim, open_store, settle, start_replay
 from webhooks import replaying
-from webhooks.operations import bulk, replay
-from webhooks.store import acks, expiring, gates
+from webhooks.operations import replay
+from webhooks.store import acks, expiring, gates, plans
 from webhooks.store.records import Outcome, Verdict
 from webhooks.store.reports import summaries
 from webhooks.store.selection import Selection
@@ -45,7 +45,7 @@ def work(gateway, answer, job=None, rounds=400):
 
 def test_paused_replay_of_events_sends_no_more_and_resumes_where_it_was(store):
     gateway = store(200, DELIVERED)
-    job = replay.start(gateway, "events", ALL, "test", again=True)
+    job = start_replay(gateway, "events", ALL, again=True)
 
     first = work(gateway, lambda number: DELIVERED if number < 5 else FAILED, job)
     assert replay.show(gateway, job.id).state == "paused" and len(first) < 100
@@ -59,59 +59,59 @@ def test_two_replays_of_events_at_once_queue_each_once(store, monkeypatch):
     gateway = store(3, Outcome(Verdict.SKIPPED))
     release = replaying.releasing.release
 
-    def other_goes_first(tx, *arguments):
+    def other_goes_first(tx, job, items, end, last):
         monkeypatch.undo()
         other = replaying.replays.get(tx, replaying.replays.create(tx, **plan))
-        release(tx, other, [replaying.Plan(p.cursor, add=list(p.add)) for p in arguments[1]], True)
-        release(tx, *arguments)
+        release(tx, other, [replaying.Release(i.event_id, i.position, add=list(i.add)) for i in items], end, last)
+        release(tx, job, items, end, last)
 
-    plan = {"kind": "events", "selection": "{}", "highest": "", "again": False, "actor": "", "count": 3}
+    plan = {"kind": "events", "selection": "{}", "again": False, "actor": "", "count": 3}
     monkeypatch.setattr(replaying.releasing, "release", other_goes_first)
-    replay.start(gateway, "events", ALL, "test")
+    start_replay(gateway, "events", ALL)
 
     assert work(gateway, lambda _: DELIVERED) == [0, 1, 2]
 
 
 def test_trial_holds_on_one_ordered_key_and_a_later_replay_keeps_the_order(store):
     gateway = store(20, REJECTED, 'order_by = "body.key"\nretries = 5\nbackoff = "1ms"\nbackoff_max = "1ms"')
-    job = replay.start(gateway, "dead_letters", ALL, "test")
+    job = start_replay(gateway, "dead_letters", ALL)
 
     assert set(work(gateway, lambda _: FAILED, job)) == {0}
     assert replay.show(gateway, job.id).state == "paused"
 
-    second = replay.start(gateway, "dead_letters", ALL, "test")
+    second = start_replay(gateway, "dead_letters", ALL)
     assert work(gateway, lambda _: DELIVERED, second) == list(range(20))
 
 
 def test_trial_waits_for_an_acknowledgement(store):
     gateway = store(20, REJECTED)
 
-    assert len(work(gateway, lambda _: STARTED, replay.start(gateway, "dead_letters", ALL, "test"), rounds=10)) == 5
+    assert len(work(gateway, lambda _: STARTED, start_replay(gateway, "dead_letters", ALL), rounds=10)) == 5
 
 
 def test_checks_that_are_not_done_yet_do_not_stall_a_paced_replay(store):
     gateway = store(8, REJECTED)
-    job = replay.start(gateway, "dead_letters", ALL, "test", rate=10)
+    job = start_replay(gateway, "dead_letters", ALL, rate=10)
 
     assert len(work(gateway, lambda _: gateway.wait(1) or Outcome(Verdict.LATER, wait=3600), job, rounds=12)) == 8
 
 
 def test_missed_acknowledgement_does_not_close_the_circuit(store):
     gateway = store(1, STARTED, 'breaker_after = 1\nbreaker_cooldown = "1h"')
+    gateway.wait(10)
     accept(gateway, (1, 0))
     work(gateway, lambda _: FAILED)
     gateway.wait(1000)
 
     with gateway.database.write() as tx:
-        assert expiring.expire(tx, gateway.destination("app"))[0]
+        assert expiring.expire(tx, gateway.destination("app"), tx.now())[0]
         assert gates.read_all(tx)["app"].opened_at
         assert acks.acknowledge(tx, gateway.destination("app"), 1, 1, DELIVERED)
 
 
-def test_erasure_ends_a_replay_that_searches_for_the_same_text(store):
+def test_replay_keeps_nothing_of_the_text_that_it_searched_for(store):
     gateway, person = store(9, REJECTED), Selection(search='"key"')
-    job = replay.start(gateway, "dead_letters", person, "test")
+    job = start_replay(gateway, "dead_letters", person)
 
-    bulk.erase(gateway, person, "test")
-
-    assert "key" not in gateway.database.query(replaying.replays.get, job.id).selection
+    assert job.count == 9 and "key" not in gateway.database.query(replaying.replays.get, job.id).selection
+    assert "key" not in gateway.database.query(plans.findings, 1)

@@ -7,10 +7,17 @@ import pytest
 from tests.rig.stack import SECRET, flows, github_headers
 
 SCHEMA = {"type": "object", "properties": {"order": {"properties": {"total": {"type": "integer"}}}}}
+PRICED = {
+    "$schema": "https://json-schema.org/draft/2020-12/schema",
+    "properties": {"price": {"multipleOf": 0.01}, "part": {"$ref": "#"}},
+}
+KEY = "sk_live_planted"
 
 
 def configure(app, folder, transform="{n: length(body.items)}", fragile="abs(body.n) > `1`"):
     (folder / "order.json").write_text(json.dumps(SCHEMA))
+    (folder / "priced.json").write_text(json.dumps(PRICED))
+    (folder / "leaky.py").write_text("import os\ndef run(event): raise ValueError(os.environ['OTHER_TOKEN'])")
     return f"""
     [sources.shop]
     provider = "github"
@@ -26,13 +33,17 @@ def configure(app, folder, transform="{n: length(body.items)}", fragile="abs(bod
         checked='schema = "order.json"',
         shaped=f'transform = "{transform}"',
         fragile=f'filter = "{fragile}"',
+        priced='schema = "priced.json"',
+        keyed="transform = \"{key: '${KEY}', n: abs(body.n)}\"",
+        leaky='handler = "leaky.py:run"\nretries = 0',
+        echoing='headers = { X-Key = "${KEY}" }\nretries = 0',
         later='delay = "1s"',
     )
 
 
 @pytest.fixture(scope="module")
 def stack(shared, new_database):
-    with shared(configure, new_database()) as running:
+    with shared(configure, new_database(), KEY=KEY, OTHER_TOKEN="unnamed-secret") as running:
         yield running
 
 
@@ -54,6 +65,26 @@ def test_invalid_payload_is_a_dead_letter_that_names_the_field(stack):
 
     assert (letter.reason, letter.error) == ("invalid_payload", "body.order.total: '12' is not of type 'integer'.")
     assert stack.app.delivery_of(stack.send("checked", {"order": {"total": 12}})) and len(stack.app.at("checked")) == 1
+
+
+@pytest.mark.parametrize(
+    ("price", "fits"), [("19.99", True), ("0.07", True), ("3", True), ("0.075", False), ("1e9999", False)]
+)
+def test_schema_counts_cents_in_decimal(stack, price, fits):
+    event_id = stack.send("priced", b'{"price": %s, "part": {"price": 0.07}}' % price.encode())
+
+    assert stack.delivery(event_id, "delivered" if fits else "dead")
+
+
+def test_no_value_from_the_environment_appears_in_an_error(stack):
+    stack.app.answers["echoing"] = (401, f"{KEY} is not a key".encode(), {})
+    letters = [stack.letter(stack.send(name, {"n": "text"})) for name in ("keyed", "leaky", "echoing")]
+
+    shown = "".join(stack.run("dlq", "show", letter.id).stdout for letter in letters)
+    shown += stack.run("send", "keyed", "--dry-run").stdout
+
+    assert KEY not in shown and "unnamed-secret" not in shown and "${KEY}" in letters[0].error
+    assert "${OTHER_TOKEN}" in letters[1].error and letters[2].attempts[0].response_body == "${KEY} is not a key"
 
 
 def test_unreadable_body_is_not_silently_unrouted(stack):

@@ -275,8 +275,8 @@ def test_erasure_leaves_the_content_nowhere(stack):
 
     assert person not in dump(stack) and "ada%40" not in dump(stack)
     assert [stack.delivery(event_id).state for event_id in (dead, waiting, other)] == [
-        "discarded",
-        "discarded",
+        "erased",
+        "erased",
         "waiting",
     ]
     assert stack.post("flood", delivery=person).json == {"id": dead, "duplicate": True}

@@ -13,11 +13,12 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
 
 from config.environment import Environment
-from tests.rig.store import CONFIG, DELIVERED, FAILED, accept, claim, expire, open_store, settle
+from tests.rig.store import CONFIG, DELIVERED, FAILED, accept, change, claim, expire, open_store, settle, start_replay
 from webhooks import replaying
 from webhooks.gateway import Gateway
-from webhooks.operations import bulk, flow, replay
-from webhooks.store import acks, schema, states, tables
+from webhooks.operations import flow
+from webhooks.planning import Action
+from webhooks.store import acks, marks, schema, states, tables
 from webhooks.store.records import Outcome, Verdict
 from webhooks.store.reports import summaries
 from webhooks.store.selection import Selection
@@ -71,10 +72,12 @@ def test_state_machine(tmp_path, new_database):
         @rule(which=st.integers(0, 9), outcome=st.sampled_from(OUTCOMES))
         def finish(self, which, outcome):
             name, attempt = self.held.pop(which % len(self.held))
-            current = {row.id: row.lease for row in self.rows(tables.deliveries)}[attempt.delivery.id]
+            current = {row.id: row for row in self.rows(tables.deliveries)}[attempt.delivery.id]
             settled = settle(gateway, name, attempt, outcome)
-            assert bool(settled) == (current == attempt.delivery.lease)
-            self.delivered[attempt.delivery.id] += bool(settled) and outcome is DELIVERED
+            late_success = outcome is DELIVERED and current.destination == name and current.state not in states.FINISHED
+            assert bool(settled) == (current.lease == attempt.delivery.lease or late_success)
+            noted = late_success and current.state == states.RUNNING and current.lease != attempt.delivery.lease
+            self.delivered[attempt.delivery.id] += bool(settled) and outcome is DELIVERED and not noted
 
         @rule(seconds=st.sampled_from([0.5, 7, 40, 1000]))
         def expire(self, seconds):
@@ -91,7 +94,7 @@ def test_state_machine(tmp_path, new_database):
 
         @rule(name=NAMES, to=st.none() | NAMES)
         def replay(self, name, to):
-            self.replays.append(replay.start(gateway, "dead_letters", Selection(destination=name), "test", to=to).id)
+            self.replays.append(start_replay(gateway, "dead_letters", Selection(destination=name), to=to).id)
 
         @precondition(lambda self: self.replays)
         @rule(cancel=st.booleans())
@@ -103,13 +106,15 @@ def test_state_machine(tmp_path, new_database):
         @rule(name=NAMES, what=st.sampled_from(["letters", "waiting", "move", "erase", "pause"]))
         def intervene(self, name, what):
             if what == "letters":
-                bulk.discard_letters(gateway, Selection(destination=name), "test")
+                change(gateway, Action.DISCARD_LETTERS, Selection(destination=name))
             elif what == "waiting":
-                bulk.discard_deliveries(gateway, Selection(destination=name, search='"key": 0'), "test")
+                change(gateway, Action.DISCARD_DELIVERIES, Selection(destination=name, search='"key": 0'))
             elif what == "move":
-                bulk.move_deliveries(gateway, Selection(search='"key": 1'), name, "test")
+                change(gateway, Action.MOVE_DELIVERIES, Selection(search='"key": 1'), name)
             elif what == "erase":
-                bulk.erase(gateway, Selection(search='"id": 1'), "test")
+                with gateway.database.write() as tx:
+                    marks.put(tx, "worker one")  # which vouches for the spool
+                change(gateway, Action.ERASE_EVENTS, Selection(search='"id": 1'))
             else:
                 flow.pause(gateway, name, "test")
                 assert claim(gateway, name) == []
@@ -170,7 +175,7 @@ def _consume(variables, seed, shared):
             assert settle(gateway, "ordered", attempt, DELIVERED if succeeded else FAILED)
         if not attempts:
             expire(gateway, "ordered")
-            job = replay.start(gateway, "dead_letters", Selection(destination="ordered"), "test")
+            job = start_replay(gateway, "dead_letters", Selection(destination="ordered"))
             replaying.stop(gateway, job.id, "cancelled", None) if chance.random() < 0.3 else time.sleep(0.005)
 
 

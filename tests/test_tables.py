@@ -12,6 +12,8 @@ import pytest
 from tests.rig.stack import flows
 from tests.rig.store import sql
 from tests.rig.waiting import until
+from webhooks.operations import flow
+from webhooks.store.tables import deliveries
 
 TABLE = """CREATE TABLE "Or ders" (id BIGINT PRIMARY KEY, total NUMERIC(20, 4) CHECK (total >= 0), at TIMESTAMP,
     day DATE, paid BOOLEAN, "select" TEXT, extra JSON)"""
@@ -26,6 +28,8 @@ def stack(shared, new_database):
         plain=into,
         newer=into + 'upsert_on = "id"\nupsert_if_newer = "at"',
         many=into + 'transform = "body.lines[].{id: n, total: price}"',
+        logged=f'table = "log"\ndatabase = "{theirs}"',
+        parked=into,
         late=f'table = "late"\ndatabase = "{theirs}"\nbackoff = "100ms"\nbackoff_max = "100ms"\nretries = 1000',
     )
     with shared(config) as running:
@@ -103,6 +107,46 @@ def test_upsert_keeps_the_newest(stack):
         stack.delivery(stack.send("newer", {"id": 300, "at": at, "select": word}), "delivered")
 
     assert stack.rows('"select"', "id = 300") == [("third",)]
+
+
+def test_tie_goes_to_the_later_arrival_also_when_the_earlier_is_retried_afterwards(stack):
+    for name in ("newer", "parked"):
+        flow.pause(stack.gateway, name, "test")
+    earlier = stack.send("newer", {"id": 301, "at": 1000, "select": "incomplete"})
+    stack.run("deliveries", "move", earlier, "--to", "parked")
+    flow.resume(stack.gateway, "newer", "test")
+    for key, word in ((301, "active"), (302, "incomplete"), (302, "active")):
+        stack.delivery(stack.send("newer", {"id": key, "at": 1000, "select": word}), "delivered")
+
+    stack.run("deliveries", "move", earlier, "--to", "newer")
+
+    stack.delivery(earlier, "delivered")
+    assert stack.rows('"select"', "id IN (301, 302)") == [("active",), ("active",)]
+
+
+def test_delivery_that_is_repeated_after_a_crash_adds_no_row(stack):
+    sql(stack.theirs, "CREATE TABLE log (n INTEGER)")
+    event_id = stack.delivery(stack.send("logged", [{"n": 1}, {"n": 1}]), "delivered").event_id
+
+    with stack.gateway.database.write() as tx:  # as if the worker had died before it could record the result
+        tx.run(deliveries.update().where(deliveries.c.event_id == event_id).values(state="retrying"))
+
+    until(lambda: len(stack.delivery(event_id).attempts) == 2)
+    assert sql(stack.theirs, "SELECT n FROM log") == [(1,), (1,)]
+    stack.run("events", "replay", event_id, "--again")
+    assert len(sql(stack.theirs, "SELECT n FROM log")) == 4
+
+
+def test_user_who_cannot_make_the_table_of_receipts_is_told_how(make_stack, app, postgres):
+    url = postgres.new_database()
+    for statement in ("CREATE TABLE t (n INTEGER)", "CREATE ROLE limited LOGIN", "GRANT ALL ON t TO limited"):
+        sql(url, statement)
+    stack = make_stack(flows(app, app=f'table = "t"\ndatabase = "{url.replace("hookline@", "limited@")}"'))
+
+    advice = stack.cli("check", code=1)["findings"][1]["message"]
+
+    sql(url, advice[advice.index("CREATE TABLE") :])
+    stack.run("check")
 
 
 def test_outage_is_retried_until_the_table_is_there(stack):

@@ -77,6 +77,7 @@ def stack(shared):
                 hanging=ONCE + 'timeout = "500ms"',
                 dropped=ONCE,
                 zipped=ONCE,
+                cut=ONCE,
                 cookies="",
                 stale=ONCE,
             )
@@ -152,3 +153,25 @@ def test_connection_closed_while_idle_costs_no_attempt(stack):
     second = stack.delivery(stack.send("stale"), "delivered")
 
     assert (len(first.attempts), len(second.attempts)) == (1, 1)
+
+
+@pytest.mark.parametrize(
+    "framing", [b"Content-Length: 100\r\n\r\nhalf", b"Transfer-Encoding: chunked\r\n\r\n9\r\nhalf"]
+)
+def test_success_whose_body_is_cut_short_is_delivered(stack, framing):
+    stack.app.answers["cut"] = lambda got: got.handler.wfile.write(b"HTTP/1.1 200 OK\r\n" + framing) and None
+
+    (attempt,) = stack.delivery(stack.send("cut"), "delivered").attempts
+
+    assert (attempt.http_status, attempt.response_body) == (200, "half")
+
+
+def test_authority_in_ssl_cert_file_is_trusted(make_stack, tmp_path):
+    authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    with App(context) as app:
+        stack = make_stack(flows(app, app=ONCE), SSL_CERT_FILE=str(tmp_path / "ca.pem"))
+        assert "SSL_CERT_FILE" in stack.run("check", code=1).stderr
+        authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+
+        assert stack.delivery(stack.up().send("app"), "delivered")

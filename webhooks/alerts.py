@@ -22,7 +22,10 @@ _DEAD, _WAITING = "dlq summary {which}", "deliveries summary {which}"
 _REFUSED = "refused list --source {subject}"
 _TEXTS = {  # what happened, and the command to run next
     "dead_letters.new": ("{subject}: {letters}, the latest {failure}.", _DEAD),
-    "circuit.opened": ("{subject}: the circuit opened at {at} after repeated {failure}. Deliveries wait.", "status"),
+    "circuit.opened": (
+        "{subject}: the circuit opened at {at} after repeated {failure}. Deliveries are slowed.",
+        "status",
+    ),
     "circuit.closed": ("{subject}: recovered at {at}, after {open_for}.", _DEAD),
     "destination.failing": ("{subject}: nothing has succeeded for {failing_for}, the latest {failure}.", _WAITING),
     "backlog.old": ("{subject}: the oldest delivery has waited {age}.", _WAITING),
@@ -32,10 +35,11 @@ _TEXTS = {  # what happened, and the command to run next
         "{subject}: {webhooks} did not come in time ({some_keys}).",
         "expectations list --source {subject} --state overdue",
     ),
+    "disk.low": ("The database's disk has {megabytes} MB left. Free some, or shorten retention.", "status"),
     "check.finished": ("{destination}: the check has finished.", "events show {event_id}"),
     "replay.finished": ("Replay {subject} {state}: {delivered} delivered, {failed} failed.{note}", "replays list"),
 }
-_SUBJECTS = {"source": "source", "expectation": "source", "replay": "replay", "check": None}
+_SUBJECTS = {"source": "source", "expectation": "source", "replay": "replay", "check": None, "disk": None}
 
 
 def send_due(gateway: Gateway) -> bool:
@@ -56,7 +60,7 @@ def send_due(gateway: Gateway) -> bool:
 
 
 def watch(gateway: Gateway) -> None:
-    """Notices silence and old backlogs, once for each episode."""
+    """Notices silence, old backlogs and a disk that is filling, once for each episode."""
     settings = gateway.settings
     if not gateway.router.takers[ALERTS]:
         return
@@ -73,6 +77,8 @@ def watch(gateway: Gateway) -> None:
     for name, destination in settings.destinations.items():
         if (age := now - oldest.get(name, now)) >= destination.backlog_after:
             found[f"backlog.old {name}"] = ("old", {"age": age})
+    if (disk := gateway.database.disk) and disk.low:
+        found["disk.low database"] = ("low", {"megabytes": round(disk.free / 1e6)})
     news = {what: episode for what, episode in found.items() if told.get(what, (0, None))[1] != episode[0]}
     if news or told.keys() - found.keys() or watched.keys() - since.keys():
         with gateway.database.write() as tx:

@@ -9,7 +9,7 @@ import gevent
 from config.errors import Unavailable
 from config.expressions import ExpressionError
 from config.settings import Destination
-from webhooks import log
+from webhooks import descriptors, log
 from webhooks.destinations import senders
 from webhooks.destinations.senders import Sender
 from webhooks.documents import InvalidPayload
@@ -39,8 +39,9 @@ class Courier:
         self._warned_at = 0.0
 
     def capacity(self, destination: Destination) -> int:
-        """How many this worker should have in flight."""
-        return min(destination.concurrency, self._sender(destination).capacity)
+        """How many this worker should have in flight. Destinations that hang must not use up the others' sockets."""
+        share = descriptors.connections() // max(len(self.gateway.settings.destinations), 1)
+        return min(destination.concurrency, self._sender(destination).capacity, max(share, 1))
 
     def attempt(self, destination: Destination, attempt: Attempt) -> Result:
         """Never raises: whatever happens is the attempt's outcome."""
@@ -60,7 +61,9 @@ class Courier:
         finally:
             self._attempting.discard(me)
         if outcome.error:
-            outcome.error = printable(outcome.error[-16_000:], keep="\n\t")
+            conceal = self.gateway.settings.conceal
+            outcome.error = printable(conceal(outcome.error)[-16_000:], keep="\n\t")
+            outcome.response_body = outcome.response_body and conceal.in_bytes(outcome.response_body)
         return Result(attempt.delivery, outcome, time.monotonic() - began)
 
     def wait_out(self, outage: Unavailable) -> None:

@@ -12,7 +12,7 @@ from config.errors import Unavailable
 from config.settings import Destination
 from webhooks.broker import SLICE
 from webhooks.courier import Courier, report
-from webhooks.store import claiming, gates, settling
+from webhooks.store import claiming, gates, results
 from webhooks.store.claiming import Claim
 from webhooks.store.records import Attempt, Delivery, Result
 
@@ -77,18 +77,18 @@ class Dispatcher:
         destination = self._destination = self._courier.gateway.settings.destinations.get(self._name, self._destination)
         assert destination
         room = self._courier.capacity(destination) - self._sending - self.retrying if self.claiming else 0
-        results, self._finished, self._claim_at = self._finished, [], math.inf
-        if not results and room <= 0:
+        finished, self._finished, self._claim_at = self._finished, [], math.inf
+        if not finished and room <= 0:
             self._held = True
             return 0
         try:
             with self._database.write() as tx, gates.held(tx, self._name) as gate:
-                settled = settling.settle(tx, destination, gate, results)
+                settled = results.record(tx, destination, gate, finished)
                 claim = claiming.claim(tx, destination, gate, room) if room > 0 else Claim(held=True)
                 if not self.claiming:
                     tx.woken.add(self._name)
         except Unavailable as outage:
-            self._finished += [] if self._courier.out_of_time else results
+            self._finished += [] if self._courier.out_of_time else finished
             self._courier.wait_out(outage)
             self._claim_at = 0
             self._news.set()

@@ -105,6 +105,8 @@ class Gateway:
 def _set_up(environment: Environment, need_secrets: bool, copy: Path | None = None) -> Setup:
     settings = loading.load(environment.config, environment.variables, need_secrets=need_secrets, copy=copy)
     public_url = environment.public_url
+    if need_secrets and (file := environment.get("SSL_CERT_FILE")) and not Path(file).is_file():
+        raise Problem("SSL_CERT_FILE names no file. Mend it, or unset it.")
     try:
         router = Router(settings, public_url)
         if not need_secrets:
@@ -115,7 +117,7 @@ def _set_up(environment: Environment, need_secrets: bool, copy: Path | None = No
             _check(destination, settings, public_url)
         return Setup(settings, router, {name: Shaper(declared) for name, declared in settings.destinations.items()})
     except Problem as problem:
-        raise Problem(f"{environment.config}: {problem}") from None
+        raise Problem(f"{environment.config}: {settings.conceal(str(problem))}") from None
 
 
 def _check(destination: Destination, settings: Settings, public_url: str | None) -> None:

@@ -11,6 +11,7 @@ from webhooks.broker import RedisUnavailable
 from webhooks.gateway import Gateway
 from webhooks.spool import Spool
 from webhooks.store import accepting, marks
+from webhooks.store.disk import DiskFull
 from webhooks.store.records import Arrival, Receipt
 
 PATIENCE = 1.4  # seconds for a commit, which leaves time to spool and still answer within two
@@ -58,6 +59,8 @@ class Intake:
         return {arrival.id: receipt for arrival, receipt in pairs}
 
     def _to_spool(self, arrivals: list[Arrival]) -> dict[str, Receipt]:
+        if isinstance(self.outage, DiskFull) and self._gateway.environment.redis_is_private:
+            return {}  # it is on the same disk, and would use up the reserve
         sources = self._gateway.router.sources
         if not (chosen := [a for a in arrivals if a.source in sources and sources[a.source].spools]):
             return {}
@@ -95,17 +98,20 @@ class Intake:
         while True:
             time.sleep(0.01 if self._spooled and not self.outage else 0.25)
             try:
+                if disk := self._gateway.database.disk:
+                    disk.tend()
                 if self.outage:
                     with self._gateway.database.write(PATIENCE) as tx:
-                        marks.put(tx, "write probe")
+                        tx.require_room(0)
+                        marks.probe(tx)
                     self._look_at_spool()
                     self.outage = None
                     log.info("the database is back")
                 self._look_at_spool()
                 if self._spooled:
                     self._drain()
-            except Unavailable:
-                continue
+            except Unavailable as outage:
+                self.outage = self.outage and outage
             except Exception as error:
                 log.error("draining the spool failed", error)
                 time.sleep(1)

@@ -1,6 +1,5 @@
 """Structured logs: a JSON object a line, or `key=value` on a terminal. No payload or secret is ever passed in."""
 
-import contextlib
 import logging
 import os
 import re
@@ -12,9 +11,12 @@ from typing import Any
 
 import msgspec
 
+from webhooks.stderr import Outlet
+
 _ATOMIC_WRITE = 4096  # longer writes from several processes can interleave in a pipe
 _encode = msgspec.json.Encoder(enc_hook=str).encode
 _terminal = os.isatty(2)
+write = Outlet(lambda count: warning("log lines were dropped, since nothing read them", count=count)).write
 
 
 def info(message: str, **fields: Any) -> None:
@@ -33,16 +35,15 @@ def lines(level: str, message: str, entries: Iterable[dict[str, Any]]) -> None:
     """A line for each entry, in as few writes as stay whole."""
     head = {"time": datetime.fromtimestamp(time.time(), UTC), "level": level, "message": message}
     render, waiting = _for_people if _terminal else _encode, bytearray()
-    with contextlib.suppress(OSError):  # a closed or full log must not stop deliveries
-        for entry in entries:
-            line = render(head | entry)
-            if waiting and len(waiting) + len(line) >= _ATOMIC_WRITE:
-                os.write(2, waiting)
-                waiting.clear()
-            waiting += line
-            waiting += b"\n"
-        if waiting:
-            os.write(2, waiting)
+    for entry in entries:
+        line = render(head | entry)
+        if waiting and len(waiting) + len(line) >= _ATOMIC_WRITE:
+            write(bytes(waiting))
+            waiting.clear()
+        waiting += line
+        waiting += b"\n"
+    if waiting:
+        write(bytes(waiting))
 
 
 def capture_libraries() -> None:

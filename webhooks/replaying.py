@@ -1,64 +1,60 @@
 """Carries out a replay, a batch at a time: oldest first, after a trial, at its rate, and never far ahead."""
 
+import contextlib
 import math
+import threading
 import time
 from collections.abc import Callable
 from typing import Any
 
+import msgspec
 from msgspec import structs
 
 from config.errors import Problem, Unavailable
-from webhooks import log, routing
+from webhooks import log, planning, routing
 from webhooks.gateway import Gateway
 from webhooks.message import Event
-from webhooks.store import releasing, replays, states
+from webhooks.planning import Action
+from webhooks.store import journal, plans, releasing, replays, states
 from webhooks.store.database import Transaction
-from webhooks.store.loading import load_events
+from webhooks.store.loading import load_events, open_letters
 from webhooks.store.records import Route
-from webhooks.store.releasing import Plan
-from webhooks.store.selection import Selection
-from webhooks.store.targets import SEARCH_PATIENCE, Kind, Targets
+from webhooks.store.releasing import Release
 
 LEASE = 3.0
-_BATCH = 500
+_BATCH = plans.BATCH
 _MOST_AHEAD = 1500  # queued and not yet tried
 _MOST_BLOCKED = 10_000  # behind their order keys
 _running: set[int] = set()
 
-
-def targets(kind: Kind, chosen: Selection, to: str | None) -> Targets:
-    """For events, `destination` by itself narrows where they go, so that a new destination can be given history."""
-    if kind == "events" and not (to or chosen.reason or chosen.http_status):
-        chosen = structs.replace(chosen, destination=None)
-    return Targets(kind, chosen, by_arrival=True)
+RunTask = Callable[[str, Any, Any], str | None]  # runs a management task, and gives its traceback if it fails
 
 
-def run(gateway: Gateway, replay_id: int, stopping: Callable[[], bool]) -> None:
+def run(gateway: Gateway, replay_id: int, stopping: Callable[[], bool], run_task: RunTask) -> None:
     """Works until the replay stops. If this task dies, its lease runs out and the sweeper sends another."""
     if replay_id in _running:
         return
     _running.add(replay_id)
+    threading.Thread(target=_keep_attending, args=(gateway, replay_id, done := threading.Event()), daemon=True).start()
     try:
-        renewed = -math.inf
+        plan_the_unplanned(gateway)
+        _run_tasks_again(gateway, replay_id, run_task)
         while not stopping() and (pause := step(gateway, replay_id)) is not None:
-            if time.monotonic() - renewed > 1:
-                renewed = time.monotonic()
-                with gateway.database.write() as tx:
-                    replays.keep_attending(tx, replay_id, LEASE)
             time.sleep(pause or 0.001)
     except Unavailable:
         return
     except Exception as error:
         log.error("a replay failed", error, replay_id=replay_id)
-        note = str(error) if isinstance(error, Problem) else "It failed: see the log."
+        note = gateway.settings.conceal(str(error)) if isinstance(error, Problem) else "It failed: see the log."
         stop(gateway, replay_id, replays.PAUSED, note)
     finally:
+        done.set()
         _running.discard(replay_id)
 
 
 def step(gateway: Gateway, replay_id: int) -> float | None:
     """Returns the seconds until the next step, or None once the replay has stopped."""
-    with gateway.database.read(SEARCH_PATIENCE) as tx:
+    with gateway.database.read() as tx:
         job, now = replays.get(tx, replay_id), tx.now()
         if job.state != replays.RUNNING:
             return None
@@ -67,9 +63,8 @@ def step(gateway: Gateway, replay_id: int) -> float | None:
         failing = next((name for name, trial in trials.items() if trial.failing), None)
         undecided = any(trial.pending for trial in trials.values()) and outstanding.keys() - {states.RETRYING}
         room = 0 if failing or undecided or job.exhausted else _room(job, ahead, blocked, now)
-        chosen = targets(job.kind, replays.selection(job), job.to)
-        rows = chosen.batch(tx, job.cursor, job.highest, room + 1) if room else []
-        plans = (_plan_letters if job.kind == "dead_letters" else _plan_events)(gateway, tx, job, rows[:room])
+        items, end = _next_items(gateway, tx, job, room) if room else ([], job.position)
+        last = bool(room) and plans.ends_at(tx, job.plan_id, job.kind, end)
     if failing and (ahead or blocked or not job.exhausted):
         trial = trials[failing]
         why = f"{failing} is still failing: {trial.streak} attempts in a row, the latest {trial.failure}."
@@ -80,11 +75,21 @@ def step(gateway: Gateway, replay_id: int) -> float | None:
         return None
     if not room:
         return min(max(job.next_at - now, 0.02 if job.rate else 0.05), 0.25) if ahead or not job.exhausted else 0.1
-    # A short batch is the last, unless it was its size that cut it short.
-    last = len(rows) <= 1 or (len(rows) <= room and sum(row.size or 0 for row in rows) < 2**20)
     with gateway.database.write() as tx:
-        releasing.release(tx, job, plans, last)
+        releasing.release(tx, job, items, end, last)
     return 0.0
+
+
+def plan_the_unplanned(gateway: Gateway) -> None:
+    """They start over, and find what is left."""
+    for replay_id in gateway.database.query(replays.unplanned):
+        job = gateway.database.query(replays.get, replay_id)
+        action = Action.REPLAY_EVENTS if job.kind == "events" else Action.REPLAY_LETTERS
+        plan = planning.make(gateway, action, replays.selection(job), job.to, highest=job.highest)
+        with gateway.database.write() as tx:
+            if not replays.get(tx, replay_id, lock=True).plan_id:
+                kept = msgspec.json.encode(plan.selection).decode()
+                replays.change(tx, replay_id, plan_id=plan.id, selection=kept, exhausted=False, skipped=0)
 
 
 def stop(gateway: Gateway, replay_id: int, state: str, note: str | None) -> bool:
@@ -101,23 +106,58 @@ def _room(job: Any, ahead: int, blocked: int, now: float) -> int:
     return max(0, min(allowed, max(1, int(job.rate / 10)) - ahead - blocked, _BATCH))
 
 
-def _plan_letters(gateway: Gateway, tx: Transaction, job: Any, rows: list[Any]) -> list[Plan]:
-    known = gateway.settings.destinations
-    wanted = [(row, known.get(job.to or row.destination)) for row in rows]
-    events = load_events(tx, {row.event_id for row, to in wanted if to and to.order_by})
-    return [
-        Plan(
-            str(row.delivery_id),
-            {row.id: routing.forced_route(to, events.get(row.event_id))} if to else {},
-            home=row.destination,
-        )
-        for row, to in wanted
-    ]
+def _keep_attending(gateway: Gateway, replay_id: int, done: threading.Event) -> None:
+    while not done.is_set():
+        with contextlib.suppress(Unavailable), gateway.database.write() as tx:
+            replays.keep_attending(tx, replay_id, LEASE)
+        done.wait(1)
 
 
-def _plan_events(gateway: Gateway, tx: Transaction, job: Any, rows: list[Any]) -> list[Plan]:
-    events, only = load_events(tx, [row.id for row in rows]), replays.selection(job).destination
-    return [Plan(row.id, add=_routes_today(gateway, job.to, only, events[row.id])) for row in rows]
+def _run_tasks_again(gateway: Gateway, replay_id: int, run_task: RunTask) -> None:
+    """A management task's dead letter is closed only once the task has run, and the replay counts how that went."""
+    plan = planning.load(gateway, gateway.database.query(replays.get, replay_id).plan_id)
+    for ids in planning.batches(gateway, plan, "tasks"):
+        for letter_id in ids:
+            with gateway.database.read() as tx:
+                running = replays.get(tx, replay_id).state == replays.RUNNING
+                letter = open_letters(tx, [letter_id]).get(letter_id)
+            if running and letter:
+                task = msgspec.json.decode(letter.task)
+                traceback = run_task(task["name"], task["args"], task["kwargs"])
+                with gateway.database.write() as tx:
+                    journal.record_rerun(tx, letter_id, replay_id, task, traceback)
+
+
+def _next_items(gateway: Gateway, tx: Transaction, job: Any, room: int) -> tuple[list[Release], int]:
+    """Also gives the position in the plan that they reach."""
+    ids = plans.ids_from(tx, job.plan_id, job.kind, job.position)
+    if job.kind == "events":
+        items = _for_events(gateway, tx, job, ids[:room])
+    else:
+        items = _for_letters(gateway, tx, job, ids, room)
+    return items, items[-1].position if len(items) == room else job.position + len(ids)
+
+
+def _for_letters(gateway: Gateway, tx: Transaction, job: Any, ids: list[int], room: int) -> list[Release]:
+    letters, known = open_letters(tx, ids), gateway.settings.destinations
+    still_open = [(position, letters[key]) for position, key in enumerate(ids, job.position + 1) if key in letters]
+    wanted = [(position, letter, known.get(job.to or letter.destination)) for position, letter in still_open[:room]]
+    events = load_events(tx, {letter.event_id for _, letter, to in wanted if to and to.order_by})
+    items = []
+    for position, letter, to in wanted:
+        revive = {letter.id: routing.forced_route(to, events.get(letter.event_id))} if to else {}
+        items.append(Release(letter.event_id, position, revive, home=letter.destination))
+    return items
+
+
+def _for_events(gateway: Gateway, tx: Transaction, job: Any, ids: list[str]) -> list[Release]:
+    """One that retention or erasure has taken since the count goes nowhere."""
+    events, only = load_events(tx, ids), replays.selection(job).destination
+    items = [Release(event_id, position) for position, event_id in enumerate(ids, job.position + 1)]
+    for item in items:
+        if event := events.get(item.event_id):
+            item.add = _routes_today(gateway, job.to, only, event)
+    return items
 
 
 def _routes_today(gateway: Gateway, to: str | None, only: str | None, event: Event) -> list[Route]:

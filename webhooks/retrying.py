@@ -4,7 +4,7 @@ from config.errors import Unavailable
 from config.settings import Destination
 from webhooks.courier import Courier, report
 from webhooks.dispatching import Dispatchers
-from webhooks.store import claiming, gates, settling
+from webhooks.store import claiming, gates, results
 from webhooks.store.records import Result
 
 
@@ -36,7 +36,7 @@ def record(courier: Courier, dispatchers: Dispatchers, destination: Destination,
     while not courier.out_of_time:
         try:
             with courier.gateway.database.write() as tx, gates.held(tx, destination.name) as gate:
-                settled = settling.settle(tx, destination, gate, [result])
+                settled = results.record(tx, destination, gate, [result])
                 tx.woken.add(destination.name)
         except Unavailable as outage:
             courier.wait_out(outage)

@@ -43,9 +43,10 @@ class Router:
     ) -> Arrival:
         """A verified message as the store takes it. `event_type` and `key` overrule what the source would find."""
         event = Event(event_id or new_event_id(now), source_name, event_type, message)
-        dedupe_key = correlation = None
+        dedupe_key = correlation = signature = None
         scope, sound = f"{source_name} published" if key else source_name, True
         if source := self.sources.get(source_name):
+            signature = source.signature(message, now)
             source.mask(message)
             try:
                 event.type = event.type or _first(source.type_from, event)
@@ -60,7 +61,9 @@ class Router:
         event.type = _label(event.type)
         routes = self.routes(event) if sound else [Route(d.name, undecided=True) for d in self.takers[source_name]]
         request = (message.method, message.query, _encode(message.headers).decode(), message.body)
-        return Arrival(event.id, source_name, event.type, _label(key), dedupe_key, correlation, now, *request, routes)
+        return Arrival(
+            event.id, source_name, event.type, _label(key), dedupe_key, correlation, now, *request, routes, signature
+        )
 
     def routes(self, event: Event) -> list[Route]:
         """Where an expression fails, the event is routed anyway, to become a dead letter that says why."""

@@ -1,6 +1,8 @@
 """What a destination gets: the event as it came, or validated and transformed."""
 
 import json
+from collections.abc import Iterator
+from decimal import Context, Decimal
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +14,7 @@ from webhooks.documents import InvalidPayload
 from webhooks.message import Event, Message
 
 _OF_THE_OLD_BODY = ("content-encoding", "content-md5", "content-digest", "digest")
+_DECIMALS = Context(prec=1000, traps=[])  # past that many digits the remainder is NaN, which is not zero
 
 
 class Shaper:
@@ -63,7 +66,18 @@ def _validator(path: Path, where: str) -> Any:
         raise Problem(f"{where}: $ref {error.ref} is not within {path.name}. Move it into $defs there.") from None
     except (OSError, ValueError, TypeError) as error:
         raise Problem(f"{where}: {path.name} cannot be read as JSON: {error}") from None
+    if isinstance(schema, dict):
+        schema.pop("$schema", None)  # or a reference to the root would bring the stock validator back
+    kind = validators.extend(kind, {"multipleOf": _multiple_of})  # type: ignore[no-untyped-call]
     return kind(schema, registry=Registry(), format_checker=kind.FORMAT_CHECKER)  # an empty registry fetches nothing
+
+
+def _multiple_of(validator: Any, step: float, value: object, schema: object) -> Iterator[Exception]:
+    """In decimal, as both were written. In binary, 19.99 is no multiple of 0.01."""
+    from jsonschema import ValidationError
+
+    if validator.is_type(value, "number") and _DECIMALS.remainder(Decimal(repr(value)), Decimal(repr(step))) != 0:
+        yield ValidationError(f"{value!r} is not a multiple of {step!r}")
 
 
 def _references(node: object) -> list[str]:

@@ -11,9 +11,10 @@ from webhooks.message import CREDENTIALS, MASK, Message
 from webhooks.providers.answers import Answer
 from webhooks.providers.keyed import Hmac
 from webhooks.providers.presets import PROVIDERS
-from webhooks.providers.scheme import Refusal, Scheme
+from webhooks.providers.scheme import Drill, Refusal, Scheme
 from webhooks.providers.tokens import Open, Token
 from webhooks.providers.twilio import Twilio
+from webhooks.store.records import Signature, digest
 
 
 class Source:
@@ -28,6 +29,8 @@ class Source:
         self.id_from = (declared.dedupe_by,) if declared.dedupe_by else tuple(map(Expression, provider.id))
         self.type_from = (declared.type_from,) if declared.type_from else tuple(map(Expression, provider.type))
         self.spools = not provider.retries if declared.spool is None else declared.spool
+        unsigned = declared.provider in ("token", "basic", "none")  # so nothing could take its events for a provider's
+        self.publishable = unsigned if declared.publishable is None else declared.publishable
         try:
             self.scheme = _scheme(provider.scheme, declared)
         except ValueError as error:
@@ -64,11 +67,24 @@ class Source:
         provider, secrets = self.provider, self.settings.secret
         if provider.open_handshake and (answer := provider.open_handshake(message, self.settings)):
             return answer
-        self.scheme.verify(message, secrets, now)
+        try:
+            self.scheme.verify(message, secrets, now)
+        except Refusal as refusal:
+            if provider.is_drill and provider.is_drill(message):
+                raise Drill(str(refusal)) from None
+            raise
         if not provider.handshake or not (answer := provider.handshake(message, self.settings, secrets[0])):
             return None
         # While secrets rotate, the proof must be made with the one that the provider used.
         return provider.handshake(message, self.settings, next(s for s in secrets if self._vouches(s, message, now)))
+
+    def signature(self, message: Message, now: float) -> Signature | None:
+        """Where an old signature is allowed, and covers no id, it has to be remembered."""
+        scheme = self.scheme
+        if not (self.provider.resends and isinstance(scheme, Hmac) and scheme.header in message.headers):
+            return None
+        signed = digest(self.name, message.headers[scheme.header].lower())
+        return Signature(signed, now + 2 * (scheme.tolerance or 0))  # its time may be ahead of ours
 
     def mask(self, message: Message) -> None:
         if not CREDENTIALS.isdisjoint(message.headers):

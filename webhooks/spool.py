@@ -1,7 +1,7 @@
 """Holds verified events in Redis while the database is down, for providers that would never send them again."""
 
+import contextlib
 from collections.abc import Sequence
-from functools import cached_property
 from typing import Any
 
 import msgspec
@@ -40,7 +40,9 @@ _REMOVE = """
 for index = 1, #ARGV, 2 do
     if redis.call('XDEL', KEYS[1], ARGV[index]) == 1 then redis.call('DECRBY', KEYS[2], ARGV[index + 1]) end
 end
-return redis.call('XLEN', KEYS[1])
+local left = redis.call('XLEN', KEYS[1])
+if left == 0 then redis.call('DEL', KEYS[2]) end
+return left
 """
 
 
@@ -76,10 +78,18 @@ class Spool:
             self._gateway.broker.forget_deleted()
         return False
 
-    @cached_property
+    def left_in_files(self) -> bool:
+        """Whether the private Redis has spooled events in its files, even ones that have since moved on."""
+        for path in (self._gateway.environment.data / "redis").rglob("*.*"):
+            with contextlib.suppress(OSError):  # it may have just been replaced
+                if _BYTES.encode() in path.read_bytes():
+                    return True
+        return False
+
+    @property
     def _quick(self) -> Any:
         return self._gateway.broker.client(timeout=0.4)
 
-    @cached_property
+    @property
     def _patient(self) -> Any:
         return self._gateway.broker.client(timeout=5)

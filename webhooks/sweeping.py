@@ -1,5 +1,6 @@
 """The sweeper's round. Every step is conditional, so any number of workers can run it at once."""
 
+import math
 import time
 from collections.abc import Callable
 
@@ -11,11 +12,13 @@ from webhooks.courier import Courier, report
 from webhooks.dispatching import Dispatchers
 from webhooks.gateway import Setup
 from webhooks.spool import Spool
-from webhooks.store import dialects, expectations, expiring, gates, marks, notices, replays
+from webhooks.store import clock_steps, expectations, expiring, gates, marks, notices, replays
 from webhooks.store.claiming import LOOK_AHEAD
 from webhooks.store.reports.overview import HEARTBEAT
 
 INTERVAL = 0.5
+_STEADY = 2 * HEARTBEAT  # a longer gap between heartbeats was an outage, and this long after it is not over
+_CLOCK_ROUNDS = 4  # other processes notice a step of the clock within a second or two
 
 
 class Sweeper:
@@ -25,6 +28,10 @@ class Sweeper:
         self._spool = Spool(self._gateway)
         self._registered: Setup | None = None
         self._retention_round = ""
+        self._beat_at = -math.inf
+        self._steady_since = math.inf
+        self._clock_offset = math.inf  # so that a step while no worker ran is looked for too
+        self._clock_rounds = 0
 
     def start(self) -> None:
         """Steps run apart, so that one that is slow or failing holds up no other."""
@@ -33,7 +40,8 @@ class Sweeper:
             self.deliveries: INTERVAL,
             self.deadlines: INTERVAL,
             self.drain: 2.0,
-            lambda: dialects.checkpoint(self._database.reader): 1.0,
+            self.files: 1.0,
+            self.clock: 1.0,
             self.retention: 1.0,
             lambda: alerts.watch(self._gateway): 1.0,
         }
@@ -49,6 +57,9 @@ class Sweeper:
                 marks.forget_old(tx, "worker ", tx.now() - 3600)
             marks.put(tx, f"worker {self._name}", " ".join(setup.settings.destinations))
         self._registered = setup
+        if time.monotonic() - self._beat_at > _STEADY:
+            self._steady_since = time.monotonic()
+        self._beat_at = time.monotonic()
 
     def leave(self) -> None:
         with self._database.write(patience=1) as tx:
@@ -66,17 +77,46 @@ class Sweeper:
         if idle := {name for name in due if not self._dispatchers[name].claiming}:
             self._gateway.broker.wake(idle)
         for outlook in outlooks:
-            if outlook.needs_expiry(destination := known[outlook.gate.name], now):
+            if outlook.needs_expiry(destination := known[outlook.gate.name], now) and self._steady:
                 with self._database.write() as tx:
-                    settled, left = expiring.expire(tx, destination)
+                    settled, left = expiring.expire(tx, destination, now)
                 report(destination.name, settled)
                 more |= left
+        return more
+
+    @property
+    def _steady(self) -> bool:
+        """After an outage, workers that hold results and apps that hold acknowledgements go first."""
+        now = time.monotonic()
+        return now - self._beat_at <= _STEADY <= now - self._steady_since
+
+    def files(self) -> None:
+        if self._database.disk:
+            self._database.disk.tend()
+        self._database.checkpoint()
+
+    def clock(self) -> bool:
+        offset = self._database.now() - time.monotonic()
+        if offset < self._clock_offset - clock_steps.MARGIN:
+            self._clock_rounds = _CLOCK_ROUNDS
+        self._clock_offset = offset
+        if not self._clock_rounds:
+            return False
+        if ahead := self._database.query(clock_steps.deliveries_ahead):
+            with self._database.write() as tx:
+                clock_steps.rewind_deliveries(tx, ahead)
+        with self._database.write() as tx:
+            clock_steps.rewind_the_rest(tx)
+        more = len(ahead) == clock_steps.BATCH
+        self._clock_rounds -= not more
         return more
 
     def deadlines(self) -> bool:
         """Marks expectations overdue, sends alerts, and resumes replays that no task is running."""
         with self._database.read() as tx:
-            overdue, noticed, unattended = expectations.any_past(tx), notices.any_due(tx), replays.unattended(tx)
+            overdue = expectations.any_past(tx, tx.now())
+            noticed = notices.any_due(tx, tx.now())
+            unattended = replays.unattended(tx)
         for replay_id in unattended:
             with self._database.write() as tx:
                 mine = replays.attend(tx, replay_id, replaying.LEASE)

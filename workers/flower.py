@@ -1,18 +1,28 @@
 """Flower, on the loopback address and behind the admin token."""
 
 import logging
+import os
 import secrets
 import signal
-import sys
 
 from flower.app import Flower
 from flower.options import options
 from flower.urls import settings
+from flower.views.monitor import Metrics
+from tornado.web import authenticated
 
 from config.environment import Environment
 from webhooks import log
 from workers import process
 from workers.celery import app
+
+
+class GuardedMetrics(Metrics):  # type: ignore[misc]
+    get = authenticated(Metrics.get)
+
+
+class SmallFlower(Flower):  # type: ignore[misc]
+    max_workers = 1  # each of its threads would hold connections to Redis
 
 
 def serve(environment: Environment) -> None:
@@ -25,7 +35,8 @@ def serve(environment: Environment) -> None:
     options.max_tasks, options.purge_offline_workers = 5000, 60  # each task costs about 5 kB
     options.enable_events = False  # the workers send them unasked
     process.listen(options.address, options.port, "FLOWER_PORT").close()
-    flower = Flower(capp=app, options=options, **settings)
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    flower = SmallFlower(capp=app, options=options, **settings)
+    flower.add_handlers(".*", [("/metrics", GuardedMetrics)])  # Flower leaves its own open
+    signal.signal(signal.SIGTERM, lambda *_: os._exit(0))  # its threads may be waiting for a Redis that has gone
     flower.start_http_server()
     flower.start()

@@ -42,7 +42,7 @@ def command(data: Path, path: Path) -> list[str]:
     (folder := data / "redis").mkdir(exist_ok=True)
     settings = {"port": 0, "unixsocket": path, "unixsocketperm": 700, "dir": folder, "save": "", "appendonly": "yes"}
     settings |= {"appendfsync": "always", "auto-aof-rewrite-min-size": "16mb", "logfile": data / "redis.log"}
-    settings |= {"loglevel": "warning"}
+    settings |= {"loglevel": "warning", "rdbcompression": "no"}  # erasure reads its files
     return [program(), *(word for name, value in settings.items() for word in (f"--{name}", str(value)))]
 
 

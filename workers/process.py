@@ -1,14 +1,12 @@
 """What the web and worker processes do alike."""
 
-import contextlib
 import gc
-import resource
 import signal
 import socket
 from typing import TYPE_CHECKING
 
 from config.errors import Problem, Unavailable
-from webhooks import log
+from webhooks import descriptors, log
 
 if TYPE_CHECKING:
     from webhooks.gateway import Gateway
@@ -25,7 +23,9 @@ def listen(host: str, port: int, variable: str) -> socket.socket:
 
 
 def settle_in(gateway: "Gateway") -> None:
-    """Checks the schema, and has SIGHUP reload the configuration."""
+    """Checks the schema and Redis, and has SIGHUP reload the configuration."""
+    import gevent
+
     from webhooks.store import schema
 
     log.capture_libraries()
@@ -33,13 +33,20 @@ def settle_in(gateway: "Gateway") -> None:
         schema.check(gateway.database)
     except Unavailable as outage:  # the process can do its part when the database returns, and spool until then
         log.warning("starting without the database", error=str(outage))
-    with contextlib.suppress(ValueError, OSError):
-        hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-        resource.setrlimit(resource.RLIMIT_NOFILE, (65536 if hard == resource.RLIM_INFINITY else hard, hard))
+    descriptors.raise_limit()
+    gevent.spawn(_try_redis, gateway)
     gateway.leave_copy()
     reload_on_hangup(gateway)
     gc.freeze()
     gc.set_threshold(20_000, 20, 20)  # a batch of requests is alive at once, and none of it is garbage
+
+
+def _try_redis(gateway: "Gateway") -> None:
+    """The process goes on either way, since events can be accepted without Redis."""
+    try:
+        gateway.broker.prove()
+    except Unavailable as outage:
+        log.warning("nothing can be delivered until Redis is mended", error=str(outage))
 
 
 def reload_on_hangup(gateway: "Gateway") -> None:

@@ -17,6 +17,7 @@ from pathlib import Path
 from config.environment import Environment
 from config.errors import Problem
 from webhooks import log
+from webhooks.store.disk import Disk
 from workers import private_redis, process, supervisor
 from workers.supervisor import Child
 
@@ -32,12 +33,16 @@ def run(environment: Environment, announce: Callable[[dict[str, str]], None]) ->
     for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(number, lambda number, _: signals.append(number))
 
+    def stopped() -> bool:
+        return signal.SIGTERM in signals or signal.SIGINT in signals
+
     with _alone(data), private_redis.socket_path(data) as redis_socket:
         process.listen(host, environment.port, "PORT").close()
         process.listen("127.0.0.1", environment.flower_port, "FLOWER_PORT").close()
+        Disk(data / "hookline.db").release_if_full()
         _leave_directions(environment, url := _url(host, environment.port), redis_socket)
-        if subprocess.run([*HOOKLINE, "migrate", "--with-config"], env=variables, stdout=subprocess.DEVNULL).returncode:
-            raise SystemExit(1)
+        if not _migrate(variables, stopped):
+            return
         stores = (
             [] if environment.own_redis_url else [Child("redis", private_redis.command(data, redis_socket), variables)]
         )
@@ -50,7 +55,7 @@ def run(environment: Environment, announce: Callable[[dict[str, str]], None]) ->
                 child.start()
             _wait(children[0], lambda: _listening(host, environment.port), "Its message is above.")
             announce(_addresses(environment, url))
-            while not {signal.SIGTERM, signal.SIGINT} & {*signals}:
+            while not stopped():
                 if signal.SIGHUP in signals:
                     signals.remove(signal.SIGHUP)
                     log.info("reloading the configuration")
@@ -62,6 +67,18 @@ def run(environment: Environment, announce: Callable[[dict[str, str]], None]) ->
         finally:
             supervisor.stop(children, within=23.5)
             supervisor.stop(stores, within=1)
+
+
+def _migrate(variables: dict[str, str], stopped: Callable[[], bool]) -> bool:
+    """False if `up` was stopped while it waited for the database."""
+    command = [*HOOKLINE, "migrate", "--with-config", "--wait"]
+    with subprocess.Popen(command, env=variables, stdout=subprocess.DEVNULL) as migration:
+        while migration.poll() is None and not stopped():
+            time.sleep(0.02)
+        migration.terminate()
+    if migration.returncode and not stopped():
+        raise SystemExit(1)
+    return not stopped()
 
 
 @contextlib.contextmanager
@@ -109,9 +126,12 @@ def _leave_directions(environment: Environment, url: str, redis_socket: Path) ->
 
 
 def _write_private(path: Path, text: str) -> None:
-    (draft := path.with_suffix(".new")).touch(mode=0o600)
-    draft.write_text(text)
-    draft.replace(path)
+    try:
+        (draft := path.with_suffix(".new")).touch(mode=0o600)
+        draft.write_text(text)
+        draft.replace(path)
+    except OSError as error:
+        raise Problem(f"{path} cannot be written: {error.strerror}.") from None
 
 
 def _wait(child: Child, ready: Callable[[], bool], remedy: str) -> None:

@@ -10,7 +10,7 @@ from gevent.event import Event as Signal
 from gevent.server import StreamServer
 
 from config.environment import Environment
-from webhooks import log
+from webhooks import descriptors, log
 from webhooks.gateway import Gateway
 from webhooks.web.app import Hookline
 from webhooks.web.connection import Connection
@@ -26,10 +26,10 @@ def serve(environment: Environment, host: str) -> None:
     connections: dict[Connection, Any] = {}
 
     def handle(client: socket.socket, address: Any) -> None:
-        if len(connections) >= MOST_CONNECTIONS:  # the oldest that is waiting for its client makes room
-            if not (waiting := next((task for other, task in connections.items() if other.waiting), None)):
+        if len(connections) >= most:  # the oldest that is waiting for its client makes room
+            if not (waiting := next((other for other in connections if other.waiting), None)):
                 return
-            waiting.kill(block=False)
+            connections.pop(waiting).kill(block=False)
         client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         connection = Connection(client, address[0], lambda: gateway.settings.upload_timeout)
         connections[connection] = gevent.getcurrent()
@@ -38,10 +38,11 @@ def serve(environment: Environment, host: str) -> None:
         except Exception as error:
             log.error("a response was cut short", error)
         finally:
-            del connections[connection]
+            connections.pop(connection, None)
 
     gateway.broker.celery.amqp  # noqa: B018  (loaded now, rather than in front of the first requests)
     process.settle_in(gateway)
+    most = min(MOST_CONNECTIONS, descriptors.connections())
     app.receiver.intake.start()
     server, stop = StreamServer(process.listen(host, environment.port, "PORT"), handle), Signal()
     for number in (signal.SIGTERM, signal.SIGINT):

@@ -8,11 +8,13 @@ import time
 from tests.rig.servers import free_port
 from tests.rig.waiting import until
 
+LONGER_THAN_A_LEASE = (9, 13)  # seconds
+
 
 class Cluster:
-    def __init__(self, stack, redis, postgres, chance):
-        self.stack, self.redis, self.postgres, self.chance = stack, redis, postgres, chance
-        self.ports = [stack.port, free_port()]
+    def __init__(self, stack, redis, postgres, disk, clock, chance):
+        self.stack, self.redis, self.postgres, self.disk, self.clock = stack, redis, postgres, disk, clock
+        self.chance, self.ports = chance, [stack.port, free_port()]
         stack.run("migrate")
         self.processes = {(kind, n): self.start(kind, n) for kind in ("web", "worker") for n in (0, 1)}
 
@@ -21,20 +23,30 @@ class Cluster:
 
     def faults(self, sink):
         """`sink` does its part on the event loop."""
-        faults = {"FLUSHALL": self.wipe, "rolling restart": self.roll, "dropped connections": lambda: self.drop(sink)}
-        faults["flapping destination"] = lambda: self.flap(sink)
+        faults = {
+            "FLUSHALL": self.wipe,
+            "kill Redis": lambda: self.interrupt(self.redis.primary.kill, self.redis.primary.start),
+            "freeze Redis": lambda: self.interrupt(self.redis.primary.freeze, self.redis.primary.thaw),
+            "Redis failover": self.fail_over,
+            "rolling restart": self.roll,
+            "dropped connections": lambda: self.drop(sink),
+            "reset connections": sink.replace_host,
+            "flapping destination": lambda: self.flap(sink),
+            "poison burst": lambda: sink.poison(self.ports, self.chance.randrange(20, 500)),
+            "clock step": self.step_clock,
+            "database outage": lambda: self.hold_database(0.2, 3),
+            "long database outage": lambda: self.hold_database(*LONGER_THAN_A_LEASE),
+        }
         for kind in ("web", "worker"):
             faults[f"kill {kind}"] = lambda kind=kind: self.restart(kind, self.chance.randrange(2), signal.SIGKILL)
             faults[f"freeze {kind}"] = lambda kind=kind: self.freeze(kind)
-        for name, server in (("Redis", self.redis), ("PostgreSQL", self.postgres)):
-            if server:
-                faults[f"kill {name}"] = lambda server=server: self.interrupt(server.kill, server.start)
-                faults[f"freeze {name}"] = lambda server=server: self.interrupt(server.freeze, server.thaw)
-        return faults if self.postgres else faults | {"lock SQLite": self.lock}
+        if self.postgres:
+            faults["kill PostgreSQL"] = lambda: self.interrupt(self.postgres.kill, self.postgres.start)
+        return faults | ({"full disk": self.fill_disk} if self.disk.mounted else {})
 
-    def interrupt(self, begin, end, longest=3):
+    def interrupt(self, begin, end, longest=3, shortest=0.2):
         begin()
-        time.sleep(self.chance.uniform(0.2, longest))
+        time.sleep(self.chance.uniform(shortest, longest))
         end()
 
     def restart(self, kind, n, how):
@@ -54,12 +66,12 @@ class Cluster:
     def wipe(self):
         """Not while Redis holds spooled events: losing both stores at once is outside the promise."""
         unless_spooled = "return redis.call('XLEN', KEYS[1]) == 0 and redis.call('FLUSHALL')"
-        until(lambda: self.redis.client.eval(unless_spooled, 1, "hookline:spool"))
+        until(lambda: self.redis.primary.client.eval(unless_spooled, 1, "hookline:spool"))
 
     def drop(self, sink):
         sink.drop()
         for kind in ("normal", "pubsub"):
-            self.redis.client.client_kill_filter(_type=kind, skipme=True)
+            self.redis.primary.client.client_kill_filter(_type=kind, skipme=True)
         if self.postgres:
             self.postgres.execute(
                 "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = 'hookline'"
@@ -70,6 +82,22 @@ class Cluster:
             self.interrupt(lambda status=status: sink.answer_with(status), lambda: sink.answer_with(200), longest=1)
             time.sleep(0.2)
 
-    def lock(self):
+    def fail_over(self):
+        """Not while Redis holds spooled events either, since replication may not have kept up."""
+        until(lambda: not self.redis.primary.client.xlen("hookline:spool"))
+        self.redis.fail_over()
+
+    def step_clock(self):
+        """Back by ten minutes, and the next time forward again. Processes see it within a second."""
+        self.interrupt(lambda: self.clock.step(600 if self.clock.offset else -600), tuple, shortest=1, longest=1)
+
+    def hold_database(self, shortest, longest):
+        if self.postgres:
+            return self.interrupt(self.postgres.freeze, self.postgres.thaw, longest, shortest)
         with contextlib.closing(sqlite3.connect(self.stack.gateway.database.file, timeout=30)) as holder:
-            self.interrupt(lambda: holder.execute("BEGIN IMMEDIATE"), holder.rollback)
+            return self.interrupt(lambda: holder.execute("BEGIN IMMEDIATE"), holder.rollback, longest, shortest)
+
+    def fill_disk(self):
+        self.interrupt(self.disk.squeeze, self.disk.widen, shortest=2, longest=5)
+        if self.postgres:  # which stops if it cannot write its log
+            self.postgres.start()

@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 
 CONCURRENCY = 32  # of each destination
 DESTINATIONS = ("plain", "ordered")
+RECOVER_WITHIN = 15  # seconds from the end of a fault until a new event has reached both destinations
 _NEAR = 2  # seconds around a fault in which a delivery counts as having been in flight
 
 
@@ -21,11 +22,14 @@ class Ledger:
         self.received = {name: [] for name in DESTINATIONS}  # (lane, number, time) of each request answered 200
         self.damaged = 0
         self.faults = []  # (name, start, end)
+        self.recoveries = []  # (the fault's name, seconds)
+        self.lanes_seen = set()  # (destination, lane)
 
     def receive(self, destination, body):
         event = json.loads(body)
         self.damaged += body != body_of(event["lane"], event["n"])
         self.received[destination].append((event["lane"], event["n"], time.monotonic()))
+        self.lanes_seen.add((destination, event["lane"]))
 
     def audit(self, dead):
         """`dead` has each destination's dead letters, as (lane, number). All of `violations` must be zero."""
@@ -49,10 +53,12 @@ class Ledger:
             "damaged": self.damaged,
             "out of order": self._overtaken(),
             "excess duplicates": unexplained,
+            "stalled": sum(seconds >= RECOVER_WITHIN for _, seconds in self.recoveries),
         }
         return {
             "acknowledged": len(self.acknowledged),
             "faults": dict(sorted(Counter(name for name, *_ in self.faults).items())),
+            "slowest recovery, s": {name: round(seconds, 1) for name, seconds in sorted(self.recoveries)},
             "dead letters": sum(map(len, dead.values())),
             "duplicates": duplicates,
             "violations": violations,

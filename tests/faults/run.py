@@ -9,9 +9,11 @@ import tempfile
 import time
 
 from tests.faults.cluster import Cluster
-from tests.faults.ledger import CONCURRENCY, DESTINATIONS, Ledger, body_of
+from tests.faults.destination import Destination
+from tests.faults.ledger import CONCURRENCY, DESTINATIONS, RECOVER_WITHIN, Ledger, body_of
 from tests.rig import wire
-from tests.rig.servers import Postgres, Redis
+from tests.rig.mishaps import Clock, RedisPair, SmallDisk
+from tests.rig.servers import Postgres
 from tests.rig.stack import SECRET, Stack
 from tests.rig.waiting import until
 from webhooks.operations import bulk
@@ -21,25 +23,6 @@ from webhooks.store.targets import Targets
 LANES = 48  # even ones are a provider that never retries, and odd ones a provider that does
 
 
-class Destination(wire.Sink):
-    def __init__(self, ledger):
-        super().__init__(self._answer)
-        self._ledger, self._status, self._loop = ledger, 200, asyncio.get_running_loop()
-
-    def answer_with(self, status):
-        self._status = status
-
-    def drop(self):
-        self._loop.call_soon_threadsafe(self.drop_connections)
-
-    def _answer(self, path, headers, body):
-        if b'"n": 13,' in body and path == "/plain":  # each lane has one event that can only become a dead letter
-            return 410
-        if self._status == 200:
-            self._ledger.receive(path[1:], body)
-        return self._status
-
-
 def _config(url):
     text = f'[sources.once]\nprovider = "github"\nsecret = "{SECRET}"\n'
     text += f'[sources.again]\nprovider = "github"\nsecret = "{SECRET}"\nspool = false\n'
@@ -47,7 +30,7 @@ def _config(url):
         text += (
             f'[destinations.{name}]\nsources = ["once", "again"]\nurl = "{url}/{name}"\nconcurrency = {CONCURRENCY}\n'
         )
-        text += 'timeout = "2s"\nretries = 200\nbackoff = "100ms"\nbackoff_max = "1s"\nbreaker_cooldown = "300ms"\n'
+        text += 'timeout = "2s"\nretries = 200\nbackoff = "100ms"\nbackoff_max = "1s"\n'
     return text + 'order_by = "body.lane"\n'
 
 
@@ -64,21 +47,23 @@ async def _provide(lane, ports, ledger, rate, done):
         await asyncio.sleep(chance.uniform(0, 2 * LANES / rate))
 
 
-def _do_faults(cluster, sink, ledger, count):
+def _do_faults(cluster, sink, ledger, count, only):
     """Every kind comes once before any comes again."""
     faults, order = cluster.faults(sink), []
+    names = sorted(name for name in faults if not only or name in only)
     while len(order) < count:
-        order += cluster.chance.sample(sorted(faults), len(faults))
+        order += cluster.chance.sample(names, len(names))
     for name in order[:count]:
         time.sleep(cluster.chance.uniform(0.3, 1.5))
         start = time.monotonic()
         faults[name]()
         ledger.faults.append((name, start, time.monotonic()))
+        ledger.recoveries.append((name, sink.time_a_new_event(cluster.ports, RECOVER_WITHIN)))
 
 
 def _dead_letters(stack, redis):
     stack.gateway.database.close()
-    until(lambda: not redis.client.xlen("hookline:spool"), 120)
+    until(lambda: not redis.primary.client.xlen("hookline:spool"), 120)
     assert stack.settle(seconds=600).balanced
     dead = {name: set() for name in DESTINATIONS}
     for letter in bulk.export(stack.gateway, Targets("dead_letters", Selection(all=True))):
@@ -88,18 +73,21 @@ def _dead_letters(stack, redis):
     return dead
 
 
-async def run(database, faults, events, seed, rate=500):
+async def run(database, faults, events, seed, rate=500, only=()):
     ledger = Ledger()
     async with Destination(ledger) as sink:
         with contextlib.ExitStack() as parts:
-            redis = parts.enter_context(Redis())
-            postgres = parts.enter_context(Postgres()) if database == "postgresql" else None
+            redis, disk, clock = (parts.enter_context(part) for part in (RedisPair(), SmallDisk(8000), Clock()))
             folder = parts.enter_context(tempfile.TemporaryDirectory(prefix="hookline-faults-"))
-            url = postgres.new_database() if postgres else f"sqlite:///{folder}/hookline.db"
-            stack = parts.enter_context(Stack(folder, _config(sink.url), url, redis.url))
-            cluster = Cluster(stack, redis, postgres, random.Random(seed))
-            doing = asyncio.create_task(asyncio.to_thread(_do_faults, cluster, sink, ledger, faults))
-            give_up_at = time.monotonic() + 60 + 20 * faults + 10 * events / rate
+            if database == "postgresql":  # whose clock is the one that counts
+                postgres = parts.enter_context(Postgres(disk.path, **clock.variables))
+                url, variables = postgres.new_database(), {}
+            else:
+                postgres, url, variables = None, f"sqlite:///{disk.path}/hookline.db", clock.variables
+            stack = parts.enter_context(Stack(folder, _config(sink.url), url, redis.url, **variables))
+            cluster = Cluster(stack, redis, postgres, disk, clock, random.Random(seed))
+            doing = asyncio.create_task(asyncio.to_thread(_do_faults, cluster, sink, ledger, faults, only))
+            give_up_at = time.monotonic() + 60 + 30 * faults + 10 * events / rate
             done = lambda: (doing.done() and len(ledger.acknowledged) >= events) or time.monotonic() > give_up_at
             await asyncio.gather(doing, *(_provide(lane, cluster.ports, ledger, rate, done) for lane in range(LANES)))
             report = ledger.audit(await asyncio.to_thread(_dead_letters, stack, redis))

@@ -238,14 +238,13 @@ PROVIDERS = {
         secret=base64.b64encode(_DER).decode(),
     ),
     "zoom": Provider(
-        _json(event="meeting.ended"),
+        _json(event="meeting.ended", event_ts=id_),
         lambda body, url, id, now: {
             "x-zm-request-timestamp": str(now),
             "x-zm-signature": f"v0={hex_mac(f'v0:{now}:{body}')}",
         },
         lambda body, url, h: h["x-zm-signature"] == "v0=" + hex_mac(f"v0:{h['x-zm-request-timestamp']}:{body}"),
         "meeting.ended",
-        dedupes=False,
         window=True,
     ),
     "square": Provider(
@@ -255,7 +254,7 @@ PROVIDERS = {
         "payment.updated",
     ),
     "linear": Provider(
-        lambda id, now: json.dumps({"type": "Issue", "webhookTimestamp": now * 1000}),
+        lambda id, now: json.dumps({"type": "Issue", "data": id, "webhookTimestamp": now * 1000}),
         lambda body, url, id, now: {"Linear-Signature": hex_mac(body), "Linear-Delivery": id},
         lambda body, url, headers: headers["linear-signature"] == hex_mac(body),
         "Issue",

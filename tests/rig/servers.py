@@ -100,10 +100,10 @@ class Redis(Server):
 
 
 class Postgres(Server):
-    def __init__(self):
-        self.port, self.folder = free_port(), Path(tempfile.mkdtemp(prefix="hookline-postgres-"))
+    def __init__(self, under=None, **variables):
+        self.port, self.folder = free_port(), Path(tempfile.mkdtemp(prefix="hookline-postgres-", dir=under))
         self._bin = Path(max(glob.glob("/usr/lib/postgresql/*/bin/initdb"), default=shutil.which("initdb"))).parent
-        self._as = {"cwd": self.folder}
+        self._as = {"cwd": self.folder, "env": os.environ | variables}
         if os.geteuid() == 0:  # PostgreSQL refuses to run as root
             nobody = pwd.getpwnam("nobody")
             self._as |= {"user": nobody.pw_uid, "group": nobody.pw_gid}

@@ -3,9 +3,12 @@
 import sqlalchemy as sa
 
 from config.environment import Environment
+from webhooks import planning
 from webhooks.gateway import Gateway
 from webhooks.message import Message
-from webhooks.store import accepting, claiming, dialects, expiring, gates, schema, settling
+from webhooks.operations import bulk, replay
+from webhooks.planning import Action
+from webhooks.store import accepting, claiming, dialects, expiring, gates, results, schema
 from webhooks.store.records import Outcome, Result, Verdict
 
 CONFIG = """
@@ -43,12 +46,21 @@ def claim(gateway, name, most=100, start_retries=True):
 
 def settle(gateway, name, attempt, outcome):
     with gateway.database.write() as tx, gates.held(tx, name) as gate:
-        return settling.settle(tx, gateway.destination(name), gate, [Result(attempt.delivery, outcome)])
+        return results.record(tx, gateway.destination(name), gate, [Result(attempt.delivery, outcome)])
 
 
 def expire(gateway, name):
     with gateway.database.write() as tx:
-        expiring.expire(tx, gateway.destination(name))
+        expiring.expire(tx, gateway.destination(name), tx.now())
+
+
+def start_replay(gateway, kind, selection, to=None, **options):
+    plan = planning.make(gateway, Action(f"replay {kind.replace('_', ' ')}"), selection, to)
+    return replay.start(gateway, plan, "test", **options)
+
+
+def change(gateway, action, selection, to=None):
+    return bulk.apply(gateway, planning.make(gateway, action, selection, to), "test")
 
 
 def sql(url, statement):

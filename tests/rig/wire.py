@@ -86,6 +86,11 @@ class Sink:
         for connection in list(self.connections):
             connection.transport.abort()
 
+    def reset_when_used(self):
+        """As a host does that has taken over the address, and knows nothing of the connections to it."""
+        for connection in self.connections:
+            connection.data_received = lambda _, transport=connection.transport: transport.abort()
+
     async def __aenter__(self):
         loop = asyncio.get_running_loop()
         self._server = await loop.create_server(lambda: _Served(self), "127.0.0.1", self.port, backlog=2048)

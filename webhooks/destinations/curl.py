@@ -23,6 +23,7 @@ class Transfers:
         self._timer: Any = None
         self._timer_at = math.inf
         self._starting = False
+        self._closing = False
 
     def perform(self, handle: pycurl.Curl) -> tuple[int, str]:
         """Waits for the transfer's end, and returns libcurl's error number and message."""
@@ -34,14 +35,22 @@ class Transfers:
         finally:
             del self._waiters[handle]
             self._multi.remove_handle(handle)
+            if self._closing:
+                self.close()
 
     def close(self) -> None:
-        if not self._waiters:
+        """Once the transfers that are under way have ended."""
+        self._closing = True
+        self._loop.run_callback(self._close_if_idle)  # this may be called from inside one of libcurl's steps
+
+    def _close_if_idle(self) -> None:
+        if self._closing and not self._waiters:
+            self._closing = False
             for callback in (pycurl.M_TIMERFUNCTION, pycurl.M_SOCKETFUNCTION):
                 self._multi.setopt(callback, lambda *_: None)
             for watcher in filter(None, (self._timer, *self._watchers.values())):
                 watcher.close()
-            gevent.get_hub().threadpool.spawn(self._multi.close)  # it waits for any name lookup that hangs
+            gevent.spawn(gevent.get_hub().threadpool.spawn, self._multi.close)  # it waits for a lookup that hangs
 
     def _watch(self, wanted: int, descriptor: int, *_: object) -> None:
         if old := self._watchers.pop(descriptor, None):

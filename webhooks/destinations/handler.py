@@ -2,6 +2,8 @@
 
 import contextlib
 import marshal
+import os
+import signal
 import socket
 import subprocess
 import sys
@@ -13,8 +15,10 @@ from typing import Any
 import gevent
 from gevent.event import AsyncResult
 
+from config.errors import Problem
 from config.settings import Destination
 from config.units import spoken
+from webhooks import log
 from webhooks.destinations import targets
 from webhooks.destinations.url import forwardable
 from webhooks.gateway import Gateway
@@ -38,8 +42,12 @@ class Child:
                 cwd=folder,
                 env=variables,
                 stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
                 pass_fds=[theirs.fileno()],
+                start_new_session=True,  # so that whatever it starts can be ended with it
             )
+        gevent.spawn(self._pass_on_output)
 
     def ask(self, request: tuple[Any, ...], timeout: float) -> tuple[Outcome, bool]:
         """Also says whether the child can take another. An empty request asks only whether the handler imports."""
@@ -63,8 +71,16 @@ class Child:
         return self._process.poll() is None
 
     def kill(self) -> None:
-        self._process.kill()
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._process.pid, signal.SIGKILL)
         self._socket.close()
+
+    def _pass_on_output(self) -> None:
+        """Through the log, so that a handler that prints is not held up by a log that nobody reads."""
+        assert self._process.stdout
+        with self._process.stdout as output:
+            while line := output.readline(2**16):
+                log.write(line)
 
     def _receive(self) -> bytes:
         data = b""
@@ -111,39 +127,53 @@ class HandlerSender:
 
     def check(self) -> str | None:
         """Why the handler cannot be imported, if it cannot."""
-        child = Child(self._destination, self._folder, self._variables)
-        try:
-            return child.ask((), START_WITHIN)[0].error
-        finally:
+        child, outcome = self._start()
+        if child:
             child.kill()
+        return outcome.error
 
     def close(self) -> None:
         gevent.killall(list(self._runners))
         while self._idle:
             self._idle.pop().kill()
 
+    def _start(self) -> tuple[Child | None, Outcome]:
+        """A child that has imported the handler, or else why there is none."""
+        try:
+            child = Child(self._destination, self._folder, self._variables)
+        except (Problem, OSError) as error:
+            return None, Outcome(Verdict.FAILED, "handler_error", f"The handler could not be started: {error}")
+        fit = False
+        try:
+            outcome, fit = child.ask((), START_WITHIN)
+        finally:
+            if not fit:
+                child.kill()
+        return child if fit else None, outcome
+
     def _run(self) -> None:
         """Works through the queue with one child, and replaces it when it fails."""
         child = self._idle.pop() if self._idle else None
         try:
             while self._queue:
-                if child and child.alive:
-                    request, result = self._queue.popleft()
-                    began = time.monotonic()
-                    outcome, fit = _INTERRUPTED, False
-                    try:
-                        outcome, fit = child.ask(request, self._destination.timeout)
-                    finally:
-                        result.set(outcome)
-                    self._usual_seconds += (time.monotonic() - began - self._usual_seconds) / 8
-                else:
-                    child = Child(self._destination, self._folder, self._variables)
-                    outcome, fit = child.ask((), START_WITHIN)
-                    while not fit and self._queue:
-                        self._queue.popleft()[1].set(outcome)
-                if not fit:
+                if not child:
+                    child, failure = self._start()
+                    while not child and self._queue:
+                        self._queue.popleft()[1].set(failure)
+                elif not child.alive or not self._ask(child):
                     child.kill()
                     child = None
         finally:
             self._runners.discard(gevent.getcurrent())
             self._idle += [child] if child else []
+
+    def _ask(self, child: Child) -> bool:
+        """Hands it the next attempt, and says whether it can take another."""
+        request, result = self._queue.popleft()
+        began, outcome = time.monotonic(), _INTERRUPTED
+        try:
+            outcome, fit = child.ask(request, self._destination.timeout)
+        finally:
+            result.set(outcome)
+        self._usual_seconds += (time.monotonic() - began - self._usual_seconds) / 8
+        return fit

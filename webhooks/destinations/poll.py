@@ -19,7 +19,7 @@ MOST_BYTES = 2**20
 class PollSender:
     def __init__(self, gateway: Gateway, destination: Destination) -> None:
         self._destination, self._now = destination, gateway.database.now
-        self._transport = Transport(destination)
+        self._transport = Transport(destination, gateway.environment)
         self._headers = {"accept": "application/json", "user-agent": "Hookline"} | (destination.headers or {})
         self.capacity = destination.concurrency
 
@@ -31,6 +31,8 @@ class PollSender:
         headers = tracing(event.message.headers) | {"hookline-event-id": event.id} | self._headers
         try:
             response = self._transport.send("GET", url, headers, b"", MOST_BYTES)
+            if response.broken:  # half of a body could make `until` true
+                raise response.broken
         except NoResponse as failure:
             return self._not_yet(delivery, Outcome(Verdict.LATER, failure.reason, str(failure)), None)
         values = self._values(response, event)

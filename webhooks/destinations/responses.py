@@ -19,15 +19,17 @@ def _mask(match: re.Match[bytes]) -> bytes:
 
 
 class NoResponse(Exception):
-    def __init__(self, reason: str, explanation: str) -> None:
+    def __init__(self, reason: str, explanation: str, *, stale: bool = False) -> None:
         super().__init__(explanation)
         self.reason = reason
+        self.stale = stale  # a kept connection had died
 
 
 class Response(NamedTuple):
     status: int
     headers: bytes  # as they came, one to a line
     body: bytes
+    broken: NoResponse | None = None  # why the rest of the body did not come
 
     def outcome(self, verdict: Verdict, reason: str | None = None, error: str | None = None) -> Outcome:
         headers = _CREDENTIAL.sub(_mask, self.headers[:KEPT_BYTES])

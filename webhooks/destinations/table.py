@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import gevent
 import sqlalchemy as sa
@@ -13,14 +13,23 @@ from config.settings import Destination
 from config.units import spoken
 from webhooks.batching import Batcher
 from webhooks.destinations import columns, targets
+from webhooks.destinations.receipts import Receipts
 from webhooks.documents import InvalidPayload
 from webhooks.gateway import Gateway
 from webhooks.message import Event
 from webhooks.store import cooperation, dialects
-from webhooks.store.records import Delivery, Outcome, Verdict
+from webhooks.store.records import Delivery, Outcome, Verdict, digest
 
 Row = dict[str, Any]
 _OF_THE_ROW = ("IntegrityError", "DataError", "RaiseException", "ProgramLimitExceeded", "OverflowError")
+
+
+class Rows(NamedTuple):
+    """Those of one delivery."""
+
+    event_id: str
+    delivery_id: int
+    rows: list[Row]
 
 
 class TableSender:
@@ -36,7 +45,8 @@ class TableSender:
         self._batcher = Batcher(self._write)
         self._table: sa.Table | None = None
         self._converters: dict[str, columns.Converter] = {}
-        self._statements: dict[tuple[str, ...], str] = {}
+        self._statements: dict[tuple[tuple[str, ...], bool], str] = {}
+        self._receipts = Receipts((destination.table or "").rpartition(".")[0] or None)
 
     def send(self, delivery: Delivery, event: Event) -> Outcome:
         """An event's rows go in together or not at all."""
@@ -47,7 +57,7 @@ class TableSender:
         timeout = self._destination.timeout
         try:
             with gevent.Timeout(timeout, Unavailable(f"The database did not answer within {spoken(timeout)}.")):
-                self._batcher(rows)
+                self._batcher(Rows(event.id, delivery.id, rows))
         except Unavailable as outage:
             return Outcome(Verdict.FAILED, "database_error", str(outage))
         except (sa.exc.StatementError, OverflowError) as error:
@@ -68,22 +78,46 @@ class TableSender:
     def close(self) -> None:
         self._engine.dispose()
 
-    def _write(self, events: list[list[Row]]) -> list[Exception | None]:
+    def _write(self, batch: list[Rows]) -> list[Exception | None]:
         with self._connected() as connection:
-            if self._table is None or any(row.keys() - self._converters.keys() for rows in events for row in rows):
+            if self._table is None or any(row.keys() - self._converters.keys() for one in batch for row in one.rows):
                 self._reflect(connection)  # a column may have been added
+                connection.commit()  # so that a bad row does not take the table of receipts with it
+                dialects.begin(connection, write=True, patience=min(self._destination.timeout, 5))
             results: list[Exception | None] = []
-            converted: list[Row] = []
-            for rows in events:
+            converted: list[Rows] = []
+            for one in batch:
                 try:
-                    converted += [self._convert(row) for row in rows]
+                    converted.append(one._replace(rows=[self._convert(row) for row in one.rows]))
                     results.append(None)
                 except InvalidPayload as error:
                     results.append(error)
-            for names, alike in itertools.groupby(converted, key=tuple):
-                connection.exec_driver_sql(self._statement(names), [tuple(row.values()) for row in alike])
+            wanted = self._with_receipts(connection, converted)
+            for (names, wins_tie), alike in itertools.groupby(wanted, key=lambda pair: (tuple(pair[0]), pair[1])):
+                connection.exec_driver_sql(self._statement(names, wins_tie), [tuple(row.values()) for row, _ in alike])
             connection.commit()
         return results
+
+    def _with_receipts(self, connection: sa.Connection, batch: list[Rows]) -> list[tuple[Row, bool]]:
+        """The rows to write, each with whether it replaces a stored one that is just as new."""
+        table, keys, newer = (
+            self._destination.table or "",
+            self._destination.upsert_on,
+            self._destination.upsert_if_newer,
+        )
+        if not keys:
+            by_digest = {digest(table, f"{one.event_id} {one.delivery_id}"): one for one in batch}
+            fresh = self._receipts.first(connection, {key: one.event_id for key, one in by_digest.items()})
+            return [(row, False) for key, one in by_digest.items() if key in fresh for row in one.rows]
+        if not newer:
+            return [(row, False) for one in batch for row in one.rows]
+        versions = [
+            (digest(table, repr([row[name] for name in (*keys, newer)])), one.event_id, row)
+            for one in sorted(batch, key=lambda one: one.event_id)
+            for row in one.rows
+        ]
+        latest = self._receipts.latest(connection, {version: event_id for version, event_id, _ in versions})
+        return [(row, version in latest) for version, _, row in versions]
 
     @contextlib.contextmanager
     def _connected(self) -> Iterator[sa.Connection]:
@@ -111,6 +145,8 @@ class TableSender:
         for column in filter(None, (*destination.upsert_on, destination.upsert_if_newer)):
             if column not in table.c:
                 raise Unavailable(f'{destination.table} has no column "{column}". {suggest(column, table.c.keys())}')
+        if not destination.upsert_on or destination.upsert_if_newer:
+            self._receipts.create(connection)
         self._table, self._statements = table, {}
         self._converters = {column.name: columns.converter(column, self._sqlite) for column in table.c}
 
@@ -128,9 +164,9 @@ class TableSender:
                 raise InvalidPayload(f'The row has no value for "{name}", which the upsert needs.')
         return converted
 
-    def _statement(self, names: tuple[str, ...]) -> str:
+    def _statement(self, names: tuple[str, ...], wins_tie: bool = False) -> str:
         """Plain SQL, since SQLAlchemy's types would put decimals and JSON numbers through floats."""
-        if names not in self._statements:
+        if (names, wins_tie) not in self._statements:
             assert self._table is not None
             preparer, keys = self._engine.dialect.identifier_preparer, self._destination.upsert_on
             quote, marks = preparer.quote, ", ".join(["?" if self._sqlite else "%s"] * len(names))
@@ -141,6 +177,7 @@ class TableSender:
                 sql += f" ON CONFLICT ({', '.join(map(quote, keys))})"
                 sql += f" DO UPDATE SET {changes}" if changes else " DO NOTHING"
             if changes and (newer := self._destination.upsert_if_newer):
-                sql += f" WHERE old.{quote(newer)} IS NULL OR excluded.{quote(newer)} > old.{quote(newer)}"
-            self._statements[names] = sql
-        return self._statements[names]
+                beats = ">=" if wins_tie else ">"
+                sql += f" WHERE old.{quote(newer)} IS NULL OR excluded.{quote(newer)} {beats} old.{quote(newer)}"
+            self._statements[names, wins_tie] = sql
+        return self._statements[names, wins_tie]

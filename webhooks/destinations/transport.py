@@ -2,18 +2,20 @@
 
 import errno
 import os
+import ssl
 from functools import lru_cache
 
 import certifi
 import pycurl
 
+from config.environment import Environment
 from config.settings import Destination
 from config.units import spoken
 from webhooks.destinations.curl import Transfers
 from webhooks.destinations.responses import NoResponse, Response
 
 _UNASKED = ("accept", "accept-encoding", "content-type", "expect")  # libcurl would add these
-_CUT_SHORT = (pycurl.E_WRITE_ERROR, pycurl.E_BAD_CONTENT_ENCODING)  # of a response that came all the same
+_UNREAD = (pycurl.E_WRITE_ERROR, pycurl.E_BAD_CONTENT_ENCODING)  # the body came, and is too long or not readable
 _spelt = lru_cache(1024)(str.title)
 
 
@@ -29,6 +31,11 @@ class _Exchange:
         for option, value in (options | callbacks | {pycurl.PREREQFUNCTION: self._only_once}).items():
             self.handle.setopt(option, value)
 
+    @property
+    def answered(self) -> bool:
+        """Whether the status and all the headers of the final response have come."""
+        return bool(self.handle.getinfo(pycurl.RESPONSE_CODE) >= 200 and not self.head[-1].strip())
+
     def _keep(self, data: bytes) -> int | None:
         self.body.append(data[: self.room])
         self.room -= len(data)
@@ -41,9 +48,11 @@ class _Exchange:
 
 
 class Transport:
-    def __init__(self, destination: Destination) -> None:
+    def __init__(self, destination: Destination, environment: Environment) -> None:
         self._timeout = destination.timeout
-        self._transfers = Transfers(destination.concurrency)
+        self._connections = destination.concurrency
+        self._transfers = Transfers(self._connections)
+        file, folder = _authorities(environment)
         self._idle: list[_Exchange] = []
         self._options: dict[int, object] = {
             pycurl.TIMEOUT_MS: min(max(round(destination.timeout * 1000), 1), 2**31 - 1),
@@ -54,9 +63,11 @@ class Transport:
             pycurl.NOSIGNAL: 1,
             pycurl.PROXY: destination.proxy or "",  # never the environment's
             pycurl.NOPROXY: "",
-            pycurl.CAINFO: os.fsencode(destination.ca_bundle or certifi.where()),
-            pycurl.CAPATH: None,
-            pycurl.PROXY_CAINFO: os.fsencode(certifi.where()),
+            pycurl.DNS_CACHE_TIMEOUT: 1,  # a host that has been replaced is found at once
+            pycurl.CAINFO: os.fsencode(destination.ca_bundle or file),
+            pycurl.CAPATH: None if destination.ca_bundle else folder,
+            pycurl.PROXY_CAINFO: os.fsencode(file),
+            pycurl.PROXY_CAPATH: folder,
         }
         self._options |= zip((pycurl.SSLCERT, pycurl.SSLKEY), map(os.fsencode, destination.client_cert), strict=False)
 
@@ -70,12 +81,19 @@ class Transport:
         handle.setopt(pycurl.URL, url)
         handle.setopt(pycurl.CUSTOMREQUEST, method)
         handle.setopt(*((pycurl.POSTFIELDS, body) if body or method != "GET" else (pycurl.HTTPGET, 1)))
+        transfers = self._transfers
         try:
-            number, message = self._transfers.perform(handle)
-            if number and number not in _CUT_SHORT:
-                raise self._explain(number, message, handle.getinfo(pycurl.OS_ERRNO))
+            number, message = transfers.perform(handle)
+            failure = None
+            if number and number not in _UNREAD:
+                failure = self._explain(number, message, handle.getinfo(pycurl.OS_ERRNO))
+            if failure and not exchange.answered:
+                if failure.stale or (exchange.requests and not handle.getinfo(pycurl.NUM_CONNECTS)):
+                    self._reconnect(transfers)
+                raise failure
             head = b"".join(exchange.head).rpartition(b"\nHTTP/")[2]  # a proxy's answer may come before the real one
-            return Response(handle.getinfo(pycurl.RESPONSE_CODE), head.partition(b"\n")[2], b"".join(exchange.body))
+            status = handle.getinfo(pycurl.RESPONSE_CODE)
+            return Response(status, head.partition(b"\n")[2], b"".join(exchange.body), failure)
         finally:
             handle.setopt(pycurl.POSTFIELDS, b"")  # lets go of the body
             exchange.head.clear()
@@ -85,6 +103,12 @@ class Transport:
     def close(self) -> None:
         self._transfers.close()
 
+    def _reconnect(self, failed: Transfers) -> None:
+        """When one kept connection has died, the others most likely have too."""
+        if failed is self._transfers:
+            self._transfers = Transfers(self._connections)
+            failed.close()
+
     def _explain(self, number: int, message: str, os_error: int) -> NoResponse:
         """libcurl's messages name at most the host, never the rest of the URL."""
         if number == pycurl.E_OPERATION_TIMEDOUT:
@@ -93,8 +117,17 @@ class Transport:
             return NoResponse("dns", f"{message}.")
         if number == pycurl.E_COULDNT_CONNECT and os_error == errno.ECONNREFUSED:
             return NoResponse("connection_refused", "The connection was refused: nothing is listening at that address.")
+        if number in (pycurl.E_ABORTED_BY_CALLBACK, pycurl.E_GOT_NOTHING):
+            closed = "The destination closed the connection without answering."
+            return NoResponse("connection_error", closed, stale=number == pycurl.E_ABORTED_BY_CALLBACK)
         if any(word in f"{message} {pycurl.easy_strerror(number)}" for word in ("SSL", "TLS")):
             return NoResponse("tls", f"TLS failed. {message}.")
-        if number in (pycurl.E_ABORTED_BY_CALLBACK, pycurl.E_GOT_NOTHING):
-            return NoResponse("connection_error", "The destination closed the connection without answering.")
         return NoResponse("connection_error", f"The connection failed. {message or pycurl.easy_strerror(number)}.")
+
+
+def _authorities(environment: Environment) -> tuple[str, bytes | None]:
+    """As in OpenSSL, SSL_CERT_FILE replaces the usual file, and the system's folder is then still trusted."""
+    file, folder = environment.get("SSL_CERT_FILE"), environment.get("SSL_CERT_DIR")
+    if file and not folder:
+        folder = ssl.get_default_verify_paths().capath
+    return file or certifi.where(), os.fsencode(folder) if folder else None

@@ -20,13 +20,25 @@ _OF_THE_CONNECTION = frozenset(
     "http2-settings host content-length expect".split()
 )
 
-_OURS = ("hookline-", "hookline_")  # many frameworks read both alike
+# What proxies in front of Hookline add. It describes the way to us, and would mislead the app about the way to it.
+_OF_OUR_PROXIES = frozenset(
+    "forwarded via cdn-loop x-real-ip true-client-ip x-client-ip x-scheme x-url-scheme front-end-https "  # noqa: SIM905
+    "x-original-url x-original-uri x-original-host x-original-forwarded-for x-request-start x-queue-start "
+    "connect-time total-route-time x-amzn-trace-id x-cloud-trace-context x-arr-ssl x-arr-log-id "
+    "cf-connecting-ip cf-connecting-ipv6 cf-connecting-o2o cf-pseudo-ipv4 cf-ipcountry cf-ray cf-visitor cf-ew-via "
+    "cf-warp-tag-id cf-worker fastly-client-ip fastly-ssl fly-client-ip fly-region fly-request-id".split()
+)
+_DROPPED = _OF_THE_CONNECTION | _OF_OUR_PROXIES
+_DROPPED_STARTS = (
+    *("hookline-", "hookline_"),  # many frameworks read both alike
+    *("x-forwarded-", "x-envoy-", "x-azure-", "cf-access-", "cloudfront-", "fly-forwarded-"),
+)
 
 
 class UrlSender:
     def __init__(self, gateway: Gateway, destination: Destination) -> None:
         self._gateway, self._destination, self._sources = gateway, destination, gateway.router.sources
-        self._transport = Transport(destination)
+        self._transport = Transport(destination, gateway.environment)
         self.capacity = destination.concurrency
         parts = urlsplit(destination.url or "")
         login, _, host = parts.netloc.rpartition("@")
@@ -43,8 +55,10 @@ class UrlSender:
         url = f"{self._address}?{message.query}" if message.query else self._address
         try:
             response = self._transport.send(message.method, url, message.headers, message.body, KEPT_BYTES)
+            if response.broken and response.status >= 300:
+                raise response.broken
         except NoResponse as failure:
-            return Outcome(Verdict.FAILED, failure.reason, str(failure))
+            return Outcome(Verdict.FAILED, failure.reason, str(failure), stale=failure.stale)
         if 200 <= response.status < 300:
             return response.outcome(Verdict.STARTED if self._destination.completion == "ack" else Verdict.DELIVERED)
         if response.status in self._destination.give_up_on:
@@ -74,11 +88,16 @@ class UrlSender:
 
     def _sign(self, message: Message, event: Event) -> None:
         now, source = time.time(), self._sources.get(event.source)
-        if source and source.renews:
+        renewed = False
+        if source and not self._destination.gets_providers_signature:
+            for name in source.scheme.signature_headers:
+                message.headers.pop(name, None)
+        elif source and source.renews:
             source.scheme.sign(message, source.settings.secret[0], now)
+            renewed = True
         if secrets := self._destination.signing_secret:
             # Where the provider uses the same headers, its signature stays valid beside ours.
-            shared = source and source.renews and isinstance(source.scheme, standard.Standard | GitLab)
+            shared = source and renewed and isinstance(source.scheme, standard.Standard | GitLab)
             theirs = message.headers.get("webhook-signature") if shared else None
             message_id = message.headers["webhook-id"] if theirs else event.id
             message.headers |= standard.headers(message_id, message.body, secrets, now)
@@ -90,12 +109,12 @@ class UrlSender:
 
 
 def forwardable(headers: dict[str, str]) -> dict[str, str]:
-    """Less hop-by-hop headers, credentials and any that pose as Hookline's."""
-    dropped = _OF_THE_CONNECTION
+    """Less hop-by-hop headers, our proxies', credentials and any that pose as Hookline's."""
+    dropped = _DROPPED
     if "connection" in headers:
         dropped |= {name.strip() for name in headers["connection"].lower().split(",")}
     return {
         name: value
         for name, value in headers.items()
-        if name not in dropped and value != MASK and name[:9] not in _OURS
+        if name not in dropped and value != MASK and not name.startswith(_DROPPED_STARTS)
     }

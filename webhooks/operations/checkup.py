@@ -11,6 +11,7 @@ from webhooks.destinations import senders
 from webhooks.destinations.handler import HandlerSender
 from webhooks.destinations.table import TableSender
 from webhooks.gateway import Gateway
+from webhooks.providers.mailgun import Mailgun
 from webhooks.providers.tokens import Open, Token
 from webhooks.providers.variations import Linear
 from webhooks.store import schema
@@ -43,9 +44,15 @@ def _sources(gateway: Gateway) -> Iterator[Finding]:
             yield Finding(
                 "note", f"sources.{name} has no destination. Its events are stored, and can be replayed later."
             )
+        if isinstance(source.scheme, Mailgun):
+            for taker in (d for d in takers if d.url and not (d.gets_providers_signature or d.transform)):
+                remedy = "Give it a transform that leaves that out."
+                yield Finding(
+                    "note", f"sources.{name}: its signature is in the body, so {taker.name} gets it. {remedy}"
+                )
         if isinstance(source.scheme, Open):
             yield Finding("note", f"sources.{name} accepts requests from anyone.")
-        elif not (forwarded := [d.name for d in takers if d.url and not d.signing_secret]):
+        elif not (forwarded := [d.name for d in takers if d.url and d.gets_providers_signature]):
             continue
         elif isinstance(source.scheme, Token) and not source.renews:
             yield Finding(
@@ -66,7 +73,11 @@ def _destinations(gateway: Gateway) -> Iterator[Finding]:
     for name, destination in gateway.settings.destinations.items():
         if isinstance(sender := senders.create(gateway, destination), HandlerSender | TableSender):
             error, where = sender.check(), f"destinations.{name}.{destination.kind}"
-            yield Finding("error", f"{where}: {error.strip()}") if error else Finding("ok", f"{where} is ready.")
+            yield (
+                Finding("error", f"{where}: {gateway.settings.conceal(error.strip())}")
+                if error
+                else Finding("ok", f"{where} is ready.")
+            )
         sender.close()
 
 
@@ -74,6 +85,8 @@ def _database(gateway: Gateway) -> str:
     file = gateway.database.file
     if file and not file.exists():
         return f"The database will be made at {file} by `hookline up`."
+    if (disk := gateway.database.disk) and disk.low:
+        raise Problem(disk.describe())
     try:
         schema.check(gateway.database)
     except schema.Behind:
@@ -84,8 +97,8 @@ def _database(gateway: Gateway) -> str:
 def _redis(gateway: Gateway, find_redis: Callable[[], str]) -> str:
     if not gateway.environment.redis_url:
         return f"`hookline up` will run a private Redis with {find_redis()}."
-    gateway.broker.ping()
-    return "Redis answers."
+    gateway.broker.prove()
+    return "Redis answers, and carries wake-ups."
 
 
 def _tried(check: Callable[[], str]) -> Finding:

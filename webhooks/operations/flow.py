@@ -2,7 +2,7 @@
 
 from config.errors import NotFound
 from webhooks.gateway import Gateway
-from webhooks.store import circuit, gates, journal
+from webhooks.store import gates, hastening, journal
 
 
 def pause(gateway: Gateway, name: str, actor: str) -> None:
@@ -18,6 +18,7 @@ def resume(gateway: Gateway, name: str, actor: str, rate: float | None = None) -
     _require(gateway, name)
     with gateway.database.write() as tx, gates.held(tx, name) as gate:
         gate.paused, gate.catch_up_rate = False, rate
+        gate.stalled_since = tx.now()  # what waits was not stuck until now
         if gate.opened_at:  # time spent paused is not time held by the circuit
             gate.opened_at, gate.probe_at = tx.now(), 0
         journal.record(tx, actor, "resume", name)
@@ -33,10 +34,10 @@ def retry(gateway: Gateway, name: str, actor: str, rate: float | None = None) ->
         with gateway.database.write() as tx, gates.held(tx, name) as gate:
             gate.probe_at, gate.ramp_from = 0, min(gate.ramp_from, started)
             gate.catch_up_rate = rate or gate.catch_up_rate
-            total += (hastened := circuit.hasten(tx, name, started))
+            total += (hastened := hastening.everything(tx, name, started))
             tx.woken.add(name)
             entry = journal.record(tx, actor, "retry", name, total, replacing=entry)
-        if hastened < circuit.HASTENED:
+        if hastened < hastening.BATCH:
             return total
 
 

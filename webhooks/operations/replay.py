@@ -3,42 +3,44 @@
 from typing import Any
 
 import msgspec
-from msgspec import structs
 
 from config.errors import Misuse, Problem
 from webhooks import replaying
 from webhooks.gateway import Gateway
-from webhooks.store import finishing, gates, journal, replays, states
-from webhooks.store.reports import jobs, overview, summaries
+from webhooks.planning import Plan
+from webhooks.store import gates, journal, plans, replays, states
+from webhooks.store.reports import jobs, overview
 from webhooks.store.reports.jobs import Replay
-from webhooks.store.selection import Selection
-from webhooks.store.targets import SEARCH_PATIENCE, Kind, Targets
 
 
-def count(gateway: Gateway, kind: Kind, selection: Selection, to: str | None = None) -> int:
-    """How many a replay would select. Raises whatever `start` would."""
-    return _survey(gateway, kind, selection, to)[0]
+def check(gateway: Gateway, plan: Plan, to: str | None = None) -> None:
+    """Raises whatever `start` would."""
+    if plan.action.verb != "replay":
+        raise Problem("That plan is not for a replay.")
+    if to := to or plan.to:
+        gateway.destination(to)
+    elif gone := next((name for name in plan.destinations if name not in gateway.settings.destinations), None):
+        raise Misuse(
+            f'Some of these are for "{gone}", which is no longer configured. '
+            f"Replay those with --destination {gone} --to OTHER, and the rest by their --destination."
+        )
 
 
 def start(
-    gateway: Gateway,
-    kind: Kind,
-    selection: Selection,
-    actor: str,
-    *,
-    to: str | None = None,
-    rate: float | None = None,
-    again: bool = False,
+    gateway: Gateway, plan: Plan, actor: str, *, to: str | None = None, rate: float | None = None, again: bool = False
 ) -> Replay:
     """The replay is a row before anything else, so it outlives whoever asked for it."""
-    total, highest = _survey(gateway, kind, selection, to)
-    resent = _resend_tasks(gateway, selection, highest) if kind == "dead_letters" else 0
-    plan: dict[str, Any] = {"kind": kind, "highest": highest, "to": to, "rate": rate, "again": again, "actor": actor}
+    check(gateway, plan, to)
+    options: dict[str, Any] = {"to": to or plan.to, "rate": rate, "again": again, "actor": actor}
+    selection = msgspec.json.encode(plan.selection).decode()
     with gateway.database.write() as tx:
-        text = msgspec.json.encode(selection).decode()
-        replay_id = replays.create(tx, **plan, selection=text, count=total, queued=resent, delivered=resent)
-        journal.record(tx, actor, f"replay {kind.replace('_', ' ')}", selection.describe(), total)
-    replaying.step(gateway, replay_id)
+        plans.spend(tx, plan.id)
+        replay_id = replays.create(
+            tx, kind=plan.action.kind, plan_id=plan.id, selection=selection, count=plan.count, **options
+        )
+        journal.record(tx, actor, plan.action, plan.selection.describe(), plan.count)
+    if not plan.parts.get("tasks"):  # only a worker can run those
+        replaying.step(gateway, replay_id)
     return show(gateway, replay_id)
 
 
@@ -48,6 +50,7 @@ def show(gateway: Gateway, replay_id: int) -> Replay:
 
 def cancel(gateway: Gateway, replay_id: int, actor: str) -> Replay:
     """What has not been tried goes back to being a dead letter. What is in flight or retrying carries on."""
+    replaying.plan_the_unplanned(gateway)  # which forgets the text that it searched for
     if not replaying.stop(gateway, replay_id, replays.CANCELLED, f"Cancelled by {actor}."):
         raise Problem(f"Replay {replay_id} has already ended.")
     with gateway.database.write() as tx:
@@ -59,48 +62,13 @@ def resume(gateway: Gateway, replay_id: int, actor: str, rate: float | None = No
     """Starts again with a new trial."""
     with gateway.database.write() as tx:
         job = replays.get(tx, replay_id, lock=True)
-        if job.state == replays.FINISHED or (job.state == replays.CANCELLED and replays.selection(job).search):
+        forgotten = job.state == replays.CANCELLED and not job.plan_id and replays.selection(job).search
+        if job.state == replays.FINISHED or forgotten:
             raise Problem(f"Replay {replay_id} has ended. Start a new one.")
         fresh: dict[str, Any] = {"trials": {}, "note": None, "finished_at": None, "next_at": 0, "lease_until": 0}
-        replays.change(tx, replay_id, state=replays.RUNNING, rate=rate or job.rate, **fresh)
+        replays.change(tx, replay_id, state=replays.RUNNING, rate=rate or job.rate, worked_at=tx.now(), **fresh)
         journal.record(tx, actor, "resume replay", str(replay_id))
     return show(gateway, replay_id)
-
-
-def _survey(gateway: Gateway, kind: Kind, selection: Selection, to: str | None) -> tuple[int, str]:
-    selection.require()
-    if named := to or (selection.destination if kind == "events" else None):
-        gateway.destination(named)
-    targets = replaying.targets(kind, selection, to)
-    with gateway.database.read(SEARCH_PATIENCE) as tx:
-        if kind == "events":
-            return targets.count(tx), targets.highest(tx)
-        groups, highest = summaries.letter_groups(tx, selection), targets.highest(tx)
-    for group in groups:
-        if group.destination and not to and group.destination not in gateway.settings.destinations:
-            raise Misuse(
-                f'Some of these are for "{group.destination}", which is no longer configured. '
-                f"Replay those with --destination {group.destination} --to OTHER, and the rest by their --destination."
-            )
-    return sum(group.count for group in groups), highest
-
-
-def _resend_tasks(gateway: Gateway, selection: Selection, highest: str) -> int:
-    """A management task's dead letter is replayed by sending the task again."""
-    if selection.reason != "task_error" and (selection.reason or not selection.ids):
-        return 0
-    only = Targets("dead_letters", structs.replace(selection, reason="task_error"))
-    with gateway.database.read() as tx:
-        letters = [row for row in only.batch(tx, None, highest, 100_000) if row.task]
-    sent = 0
-    for letter in letters:
-        task = msgspec.json.decode(letter.task)
-        with gateway.database.write() as tx:
-            if finishing.close_letters(tx, [letter.id], states.REPLAYED):
-                if not gateway.broker.send(task["name"], *task["args"], kwargs=task["kwargs"]):
-                    raise Problem("Redis did not take the task. Its dead letter stays open.")
-                sent += 1
-    return sent
 
 
 def obstacle(gateway: Gateway, job: Replay) -> str | None:

@@ -4,9 +4,11 @@ import threading
 import time
 from collections.abc import Callable
 
+from webhooks import planning
 from webhooks.gateway import Gateway
 from webhooks.operations import bulk
-from webhooks.store import removal
+from webhooks.planning import Action
+from webhooks.store import purging
 from webhooks.store.selection import Selection
 
 _busy = threading.Lock()
@@ -24,17 +26,28 @@ def apply(gateway: Gateway, stopping: Callable[[], bool] = lambda: False) -> int
 
 def _apply(gateway: Gateway, stopping: Callable[[], bool]) -> int:
     settings, now = gateway.settings, gateway.database.now()
+    deleted = _purge(gateway, now, stopping)  # first, since it makes room for the rest
     if age := settings.dead_letter_retention:
-        bulk.discard_letters(gateway, Selection(until=now - age), "dead_letter_retention")
+        aged = Selection(until=now - age)
+        if planning.make(gateway, Action.DISCARD_LETTERS, aged, keep=False).count:
+            bulk.apply(gateway, planning.make(gateway, Action.DISCARD_LETTERS, aged), "dead_letter_retention")
+    return deleted
+
+
+def _purge(gateway: Gateway, now: float, stopping: Callable[[], bool]) -> int:
+    settings, disk = gateway.settings, gateway.database.disk
     deleted, more = 0, True
     cursor: str | None = ""
     while (cursor is not None or more) and not stopping():
-        began = time.monotonic()
+        began, most_bytes = time.monotonic(), purging.BATCH_BYTES
+        if disk and disk.low:  # deleting writes to the log, which has to stay within the reserve
+            gateway.database.checkpoint()
+            most_bytes = min(most_bytes, disk.reserve // 8)
         with gateway.database.write() as tx:
             if cursor is not None:
-                count, cursor = removal.purge_events(tx, now - settings.retention, cursor)
+                count, cursor = purging.purge_events(tx, now - settings.retention, cursor, most_bytes)
                 deleted += count
             else:
-                more = removal.purge_records(tx, now - settings.retention, now - settings.refused_retention)
+                more = purging.purge_records(tx, now - settings.retention, now - settings.refused_retention)
         time.sleep(time.monotonic() - began)
     return deleted

@@ -74,12 +74,20 @@ def _destiny(gateway: Gateway, name: str, event: Event) -> Destiny:
         url = destination.poll and destination.poll(event.values(destination.poll.names))
     except (InvalidPayload, ExpressionError) as error:
         reason = "invalid_payload" if isinstance(error, InvalidPayload) else "expression_error"
-        return Destiny(destination=name, outcome="dead_letter", reason=reason, detail=str(error))
-    body = shaped.message.body.decode() if destination.transform else None
+        return Destiny(
+            destination=name, outcome="dead_letter", reason=reason, detail=gateway.settings.conceal(str(error))
+        )
+    body = gateway.settings.conceal(shaped.message.body.decode()) if destination.transform else None
     shown = (
         url and destination.poll and "…/" + url.removeprefix(destination.poll.start.rpartition("/")[0] + "/")
     )  # its start may hold a secret
-    return Destiny(destination=name, outcome="deliver", delay_s=destination.delay, body=body, url=shown or None)
+    return Destiny(
+        destination=name,
+        outcome="deliver",
+        delay_s=destination.delay,
+        body=body,
+        url=gateway.settings.conceal(shown) if shown else None,
+    )
 
 
 def _put(values: dict[str, Any], expression: Expression, value: str) -> bool:

@@ -14,6 +14,7 @@ from webhooks.message import Message
 from webhooks.providers import standard
 from webhooks.providers.scheme import Unsigned, same
 
+_SMALL = 4096
 _STATUS_LINES = {status.value: f"{status.value} {status.phrase}" for status in HTTPStatus}
 
 
@@ -25,7 +26,9 @@ class Answer(Struct, frozen=True, gc=False):
 
     def __call__(self, environ: dict[str, Any], start_response: Callable[..., Any]) -> list[bytes]:
         """An answer is a WSGI application, which a Flask view may return as it is."""
-        headers = [("content-type", self.content_type), ("content-length", str(len(self.body))), *self.headers]
+        headers = [("content-type", self.content_type), *self.headers]
+        if self.status != HTTPStatus.NO_CONTENT:
+            headers.append(("content-length", str(len(self.body))))
         start_response(_STATUS_LINES[self.status], headers)
         return [self.body]
 
@@ -40,6 +43,13 @@ def slack(message: Message, source: Source, secret: str) -> Answer | None:
     return None
 
 
+def slack_ssl_check(message: Message, source: Source) -> Answer | None:
+    """Slack tests a slash command's certificate now and then, with no signature."""
+    fields = parse_qsl(message.query) + parse_qsl(message.body[:_SMALL].decode("latin-1"))
+    checking = ("ssl_check", "1") in fields and {name for name, _ in fields} <= {"ssl_check", "token"}
+    return Answer(200, b"", "text/plain") if checking else None
+
+
 def zoom(message: Message, source: Source, secret: str) -> Answer | None:
     token = message.field("payload", "plainToken")
     if message.field("event") != "endpoint.url_validation" or not isinstance(token, str):
@@ -52,6 +62,13 @@ def discord(message: Message, source: Source, secret: str) -> Answer | None:
     return EMPTY if message.field("type") == 0 else None
 
 
+def is_discord_ping(message: Message) -> bool:
+    """Anyone can send this body, so only a small one is parsed. A wrong key still shows, at the first real event."""
+    if len(message.body) > _SMALL or "content-encoding" in message.headers:
+        return False
+    return message.field("type") in (0, 1) and message.field("event") is None
+
+
 def standard_challenge(message: Message, source: Source, secret: str) -> Answer | None:
     if not (challenge := message.headers.get("webhook-challenge")) or secret.startswith("whpk_"):
         return None
@@ -60,7 +77,7 @@ def standard_challenge(message: Message, source: Source, secret: str) -> Answer 
 
 
 def meta(message: Message, source: Source) -> Answer | None:
-    """The one handshake that is not signed. It has a token of its own."""
+    """It is not signed, and has a token of its own."""
     if message.method != "GET":
         return None
     query = dict(parse_qsl(message.query))

@@ -27,6 +27,10 @@ class Hmac(SharedSecret):
     timestamp_unit: str = "s"
     tolerance: float | None = None
 
+    @property
+    def signature_headers(self) -> tuple[str, ...]:
+        return self.header, self.other_header
+
     def verify(self, message: Message, secrets: Sequence[str], now: float) -> None:
         value = required(message, self.header, self.other_header)
         items = [item.strip() for item in value.split(self.separator)] if self.separator else [value]

@@ -26,10 +26,12 @@ class Provider:
     id: tuple[str, ...] = ()
     type: tuple[str, ...] = ()
     id_is_unique: bool = True  # if not, a duplicate must also have the same query and body
-    retries: bool = True  # whether the provider sends again after a 503
+    retries: bool = True  # whether the provider sends every kind of request again after a 503
+    resends: bool = False  # a retry may carry the first signature, so the window has to outlast the retries
     answer: Answer | None = None
     handshake: Callable[[Message, Source, str], Answer | None] | None = None  # runs only after verification
     open_handshake: Callable[[Message, Source], Answer | None] | None = None
+    is_drill: Callable[[Message], bool] | None = None  # of a request that failed verification
     sample: dict[str, Any] = field(default_factory=dict)  # what else a test event's body needs
 
 
@@ -64,7 +66,9 @@ PROVIDERS = {
         ("body.event_id",),
         ("body.event.type", "body.type", "body.command"),
         answer=Answer(200, b"", "text/plain"),  # a body would be shown to whoever typed a slash command
+        retries=False,  # not slash commands or interactions
         handshake=answers.slack,
+        open_handshake=answers.slack_ssl_check,
     ),
     "twilio": Provider(
         Twilio(),
@@ -101,6 +105,7 @@ PROVIDERS = {
         type=("body.event.type",),
         answer=answers.EMPTY,
         handshake=answers.discord,
+        is_drill=answers.is_discord_ping,
     ),
     "sendgrid": Provider(
         PublicKey(
@@ -113,8 +118,9 @@ PROVIDERS = {
     ),
     "meta": Provider(_HUB, type=("body.object",), open_handshake=answers.meta),
     "zoom": Provider(
-        replace(_V0, header="x-zm-signature", timestamp_header="x-zm-request-timestamp"),
+        replace(_V0, header="x-zm-signature", timestamp_header="x-zm-request-timestamp", tolerance=2 * 3600),
         type=("body.event",),
+        resends=True,  # for 85 minutes
         handshake=answers.zoom,
     ),
     "square": Provider(
@@ -122,7 +128,12 @@ PROVIDERS = {
         ("body.event_id",),
         ("body.type",),
     ),
-    "linear": Provider(Linear(header="linear-signature", tolerance=60), ('headers."linear-delivery"',), ("body.type",)),
+    "linear": Provider(
+        Linear(header="linear-signature", tolerance=8 * 3600),
+        ('headers."linear-delivery"',),
+        ("body.type",),
+        resends=True,  # after a minute, an hour and six hours
+    ),
     "hubspot": Provider(
         HubSpot(
             header="x-hubspot-signature-v3",
@@ -133,7 +144,12 @@ PROVIDERS = {
             tolerance=300,
         )
     ),
-    "mailgun": Provider(Mailgun(), ("body.signature.token", "body.token"), ('body."event-data".event',)),
+    "mailgun": Provider(
+        Mailgun(),
+        ("body.signature.token", "body.token"),
+        ('body."event-data".event',),
+        retries=False,  # not `delivered`
+    ),
     "hmac": Provider(Hmac(), retries=False),
     "token": Provider(Token(), retries=False),
     "basic": Provider(Basic(), retries=False),

@@ -27,6 +27,10 @@ class PublicKey:
     valid: Callable[[bytes, bytes, bytes], bool]
     tolerance: float | None = None
 
+    @property
+    def signature_headers(self) -> tuple[str, ...]:
+        return (self.header,)
+
     def verify(self, message: Message, secrets: Sequence[str], now: float) -> None:
         signature = self.decode(required(message, self.header))
         timestamp = required(message, self.timestamp_header)

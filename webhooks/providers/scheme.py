@@ -16,7 +16,15 @@ class Unsigned(Refusal):
     """The request carries no signature at all, so no other secret could ever admit it."""
 
 
+class Drill(Refusal):
+    """The provider signed wrongly on purpose, to see that it is refused. Nothing is amiss."""
+
+
 class Scheme(Protocol):
+    @property
+    def signature_headers(self) -> tuple[str, ...]:
+        """Those that a destination could show to someone else as the provider's word."""
+
     def verify(self, message: Message, secrets: Sequence[str], now: float) -> None:
         """Raises Refusal unless one of the secrets vouches for the message."""
 
@@ -32,6 +40,10 @@ class Scheme(Protocol):
 
 class SharedSecret:
     """Any text can be the secret, and whoever holds it can sign."""
+
+    @property
+    def signature_headers(self) -> tuple[str, ...]:
+        return ()
 
     def check(self, secret: str) -> None:
         return

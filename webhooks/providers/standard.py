@@ -16,6 +16,10 @@ _MOST_SIGNATURES = 8  # each public-key check is costly
 class Standard:
     tolerance: float | None = 300
 
+    @property
+    def signature_headers(self) -> tuple[str, ...]:
+        return "webhook-signature", "svix-signature", "svix-id", "svix-timestamp"  # Svix's SDK prefers its own
+
     def verify(self, message: Message, secrets: Sequence[str], now: float) -> None:
         family = "svix" if "svix-signature" in message.headers else "webhook"
         presented = required(message, f"{family}-signature").split()

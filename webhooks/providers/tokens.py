@@ -81,6 +81,10 @@ class GitLab(Token):
     prefix: str = ""
     tolerance: float | None = 300
 
+    @property
+    def signature_headers(self) -> tuple[str, ...]:
+        return Standard().signature_headers
+
     def verify(self, message: Message, secrets: Sequence[str], now: float) -> None:
         signing = [secret for secret in secrets if self.renewable(secret)]
         if "webhook-signature" in message.headers and (signing or self.header not in message.headers):

@@ -16,6 +16,10 @@ _HASH = "bodySHA256="
 
 @dataclass(frozen=True)
 class Twilio(SharedSecret):
+    @property
+    def signature_headers(self) -> tuple[str, ...]:
+        return ("x-twilio-signature",)
+
     def verify(self, message: Message, secrets: Sequence[str], now: float) -> None:
         presented = required(message, "x-twilio-signature")
         claimed = next((item[len(_HASH) :] for item in message.query.split("&") if item.startswith(_HASH)), None)

@@ -14,6 +14,10 @@ _SHA1 = Hmac(header="x-hub-signature", algorithm="sha1", prefix="sha1=")
 class Hub(Hmac):
     """GitHub and Meta also send a SHA-1 signature, which older apps check."""
 
+    @property
+    def signature_headers(self) -> tuple[str, ...]:
+        return self.header, _SHA1.header
+
     def sign(self, message: Message, secret: str, now: float) -> None:
         super().sign(message, secret, now)
         if _SHA1.header in message.headers:
@@ -21,6 +25,10 @@ class Hub(Hmac):
 
 
 class HubSpot(Hmac):
+    @property
+    def signature_headers(self) -> tuple[str, ...]:
+        return self.header, "x-hubspot-signature"
+
     def sign(self, message: Message, secret: str, now: float) -> None:
         super().sign(message, secret, now)
         if "x-hubspot-signature" in message.headers:  # the legacy signature, sent beside v3

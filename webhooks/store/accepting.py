@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 import sqlalchemy as sa
 
-from webhooks.store import expectations, gates, ordering, states
+from config.settings import ALERTS
+from webhooks.store import expectations, gates, ordering, signatures, states
 from webhooks.store.database import Transaction
 from webhooks.store.dialects import Bulk, among
 from webhooks.store.records import Arrival, Receipt, Route
@@ -27,22 +28,17 @@ _DUPLICATE = (
 
 def accept(tx: Transaction, arrivals: Sequence[Arrival]) -> list[Receipt]:
     """The unique index decides which are duplicates."""
+    if any(arrival.source != ALERTS for arrival in arrivals):
+        tx.require_room(sum(len(arrival.body) for arrival in arrivals))
     gates.lock_all(tx, (route.destination for arrival in arrivals for route in arrival.routes if route.order_key))
     for source in sorted({arrival.source for arrival in arrivals if arrival.correlation}):
         expectations.lock(tx, source)
-    rows = [
-        (a.id, a.source, a.type, a.provider_id, a.dedupe_key, a.correlation, a.received_at, len(a.body), len(a.routes))
-        for a in sorted(arrivals, key=lambda arrival: arrival.dedupe_key or "")  # so that batches cannot deadlock
-    ]
-    owners = {}
-    if _EVENTS(tx.connection, rows) < len(rows):
-        owners = dict(tx.all(_OWNERS, keys=[arrival.dedupe_key for arrival in arrivals if arrival.dedupe_key]))
-        if gone := [row for row in rows if row[4] and row[4] not in owners]:  # retention took the first just now
-            _EVENTS(tx.connection, gone)
-            owners |= dict(tx.all(_OWNERS, keys=[row[4] for row in gone]))
+    originals = signatures.seen_before(tx, arrivals)
+    originals |= _insert_events(tx, [arrival for arrival in arrivals if arrival.id not in originals])
     receipts, fresh, repeats = [], [], Counter[str]()
     for arrival in arrivals:
-        owner = owners.get(arrival.dedupe_key, arrival.id)
+        owner = originals.get(arrival.id, arrival.id)
+        owner = originals.get(owner, owner)  # its twin in this batch may be a duplicate itself
         receipts.append(Receipt(owner, duplicate := owner != arrival.id))
         tx.counts["duplicate" if duplicate else "accepted", arrival.source] += 1
         if duplicate:
@@ -50,10 +46,28 @@ def accept(tx: Transaction, arrivals: Sequence[Arrival]) -> list[Receipt]:
         else:
             fresh.append(arrival)
     tx.run_each(_DUPLICATE, [{"event": owner, "more": more} for owner, more in sorted(repeats.items())])
+    signatures.remember(tx, arrivals, receipts)
     _PAYLOADS(tx.connection, [(a.id, a.method, a.query, a.headers, a.body) for a in fresh])
     add_deliveries(tx, [(a.id, a.source, len(a.body), a.received_at, route) for a in fresh for route in a.routes])
     expectations.match(tx, [arrival for arrival in fresh if arrival.correlation])
     return receipts
+
+
+def _insert_events(tx: Transaction, arrivals: Sequence[Arrival]) -> dict[str, str]:
+    """Where any is a duplicate, returns the id of the event that holds each arrival's dedupe key."""
+    in_order = sorted(arrivals, key=lambda arrival: arrival.dedupe_key or "")  # so that batches cannot deadlock
+    if _EVENTS(tx.connection, [_event_row(arrival) for arrival in in_order]) == len(arrivals):
+        return {}
+    keyed = [arrival for arrival in in_order if arrival.dedupe_key]
+    owners = dict(tx.all(_OWNERS, keys=[arrival.dedupe_key for arrival in keyed]))
+    if gone := [arrival for arrival in keyed if arrival.dedupe_key not in owners]:  # retention took the first just now
+        _EVENTS(tx.connection, [_event_row(arrival) for arrival in gone])
+        owners |= dict(tx.all(_OWNERS, keys=[arrival.dedupe_key for arrival in gone]))
+    return {arrival.id: owners.get(arrival.dedupe_key, arrival.id) for arrival in keyed}
+
+
+def _event_row(a: Arrival) -> tuple[object, ...]:
+    return a.id, a.source, a.type, a.provider_id, a.dedupe_key, a.correlation, a.received_at, len(a.body), len(a.routes)
 
 
 def accept_once(tx: Transaction, arrivals: Sequence[Arrival]) -> list[Receipt]:
@@ -68,8 +82,9 @@ def add_deliveries(
 ) -> None:
     """Each is an event's id, source and size, the time that its delay counts from, and the route."""
     line = ordering.Line(tx, {route.order_key for *_, route in wanted if route.order_key})
-    lane, rows = states.lane(0, replay_id), []
-    for event_id, source, size, at, route in wanted:
+    lane, rows, now = states.lane(0, replay_id), [], tx.now()
+    for event_id, source, size, arrived_at, route in wanted:
+        at = min(arrived_at, now)  # the clock may have stepped back since
         name, key, due = route.destination, route.order_key, at + route.delay
         rows.append((event_id, source, name, line.join(key, lane), due, due, at, size, route.undecided, key, replay_id))
         if route.delay < 2:  # the sweeper wakes the rest in time

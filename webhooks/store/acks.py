@@ -15,29 +15,33 @@ _d = deliveries.c
 
 
 def acknowledge(tx: Transaction, destination: Destination, delivery_id: int, number: int, ack: Outcome) -> bool:
+    with gates.held(tx, destination.name) as gate:
+        return apply(tx, destination, gate, delivery_id, number, ack)
+
+
+def apply(tx: Transaction, destination: Destination, gate: Gate, delivery_id: int, number: int, ack: Outcome) -> bool:
     """Applies `done` (delivered), `failed` or `working` (started) from attempt `number`. False if it changed nothing.
 
     `done` counts whenever it comes, since the job has been done. The others count only for the latest attempt.
     """
-    with gates.held(tx, destination.name) as gate:
-        found = find(tx, _d.id == delivery_id, _d.destination == destination.name)
-        if not found or (delivery := found[0]).state in (states.DELIVERED, states.DISCARDED):
-            return False
-        done, this = ack.verdict is Verdict.DELIVERED, deliveries.update().where(_d.id == delivery_id)
-        if not done and (number != delivery.attempts or delivery.state not in (states.RUNNING, states.AWAITING_ACK)):
-            return False
-        if ack.verdict is Verdict.STARTED:
-            tx.run(this.where(_d.state == states.AWAITING_ACK).values(due_at=tx.now() + destination.ack_timeout))
-            return True
-        if delivery.state == states.RUNNING:  # it is applied with the response, and only `done` replaces another
-            noted = msgspec.json.encode(ack).decode()
-            return bool(tx.run(this.where(sa.true() if done else _d.ack.is_(None)).values(ack=noted)))
-        if delivery.state == states.DEAD:
-            letter = (dead_letters.c.event_id == delivery.event_id, dead_letters.c.delivery_id == delivery.id)
-            finishing.close_letters(tx, tx.values(sa.select(dead_letters.c.id).where(*letter)), states.DELIVERED)
-        conclude(tx, destination, gate, [(delivery, number)], ack)
-        tx.woken.add(destination.name)
+    found = find(tx, _d.id == delivery_id, _d.destination == destination.name)
+    if not found or (delivery := found[0]).state in states.FINISHED:
+        return False
+    done, this = ack.verdict is Verdict.DELIVERED, deliveries.update().where(_d.id == delivery_id)
+    if not done and (number != delivery.attempts or delivery.state not in (states.RUNNING, states.AWAITING_ACK)):
+        return False
+    if ack.verdict is Verdict.STARTED:
+        tx.run(this.where(_d.state == states.AWAITING_ACK).values(due_at=tx.now() + destination.ack_timeout))
         return True
+    if delivery.state == states.RUNNING:  # it is applied with the response, and only `done` replaces another
+        noted = msgspec.json.encode(Outcome(ack.verdict, ack.reason, ack.error)).decode()
+        return bool(tx.run(this.where(sa.true() if done else _d.ack.is_(None)).values(ack=noted)))
+    if delivery.state == states.DEAD:
+        letter = (dead_letters.c.event_id == delivery.event_id, dead_letters.c.delivery_id == delivery.id)
+        finishing.close_letters(tx, tx.values(sa.select(dead_letters.c.id).where(*letter)), states.DELIVERED)
+    conclude(tx, destination, gate, [(delivery, number)], ack)
+    tx.woken.add(destination.name)
+    return True
 
 
 def conclude(

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 import sqlalchemy as sa
 
 from config.settings import Destination
-from webhooks.store import circuit, gates, states
+from webhooks.store import circuit, gates, hastening, states, turns
+from webhooks.store.circuit import Slowed
 from webhooks.store.database import Transaction
 from webhooks.store.dialects import among
 from webhooks.store.gates import Gate
@@ -15,6 +16,7 @@ from webhooks.store.loading import DELIVERY, find, load_events
 from webhooks.store.prepared import Prepared
 from webhooks.store.records import Attempt, Delivery
 from webhooks.store.tables import deliveries
+from webhooks.store.turns import Due, Load
 
 LEASE_MARGIN = 5.0  # beyond the destination's timeout
 QUEUED_LEASE = 3.0  # for a `deliver` task to start
@@ -26,10 +28,17 @@ LOOK_AHEAD = 1.5
 _d = deliveries.c
 _HERE = _d.destination == sa.bindparam("name")
 _FLYING = sa.union_all(
-    *(sa.select(_d.size, _d.replay_id).where(_d.state == state, _HERE) for state in states.IN_FLIGHT)
+    *(sa.select(deliveries).where(_d.state == state, _HERE) for state in states.IN_FLIGHT)
 ).subquery()
+_RETRY = (_FLYING.c.state == states.QUEUED) | (_FLYING.c.tries > 1)
 _LOAD = Prepared(
-    sa.select(sa.func.count(), sa.func.coalesce(sa.func.sum(_FLYING.c.size), 0), sa.func.count(_FLYING.c.replay_id))
+    sa.select(
+        sa.func.count(),
+        sa.func.coalesce(sa.func.sum(_FLYING.c.size), 0),
+        sa.func.count(_FLYING.c.replay_id),
+        sa.func.count().filter(_RETRY),
+        sa.func.count().filter(_RETRY | (_FLYING.c.started_at - _FLYING.c.ready_at > circuit.LATELY)),
+    )
 )
 _DUE = DELIVERY.where(_HERE, _d.due_at <= sa.bindparam("by")).limit(sa.bindparam("most"))
 _NEXT = Prepared(
@@ -39,7 +48,7 @@ _NEXT = Prepared(
 )
 _QUEUED = Prepared(sa.select(sa.func.count()).where(_d.state == states.QUEUED, _d.due_at > sa.bindparam("now")))
 _ANY_BLOCKED = sa.select(_d.id).where(_d.state == states.BLOCKED, _HERE).limit(1)
-_NEWEST = _DUE.where(_d.state == states.WAITING).order_by(_d.due_at.desc())
+_NEWEST = Prepared(_DUE.where(_d.state == states.WAITING).order_by(_d.due_at.desc(), _d.id.desc()))
 _LEASE = (
     deliveries.update().where(among(_d.id, "ids")).values(lease=sa.bindparam("token"), due_at=sa.bindparam("until"))
 )
@@ -65,34 +74,34 @@ class Claim:
 
 def claim(tx: Transaction, destination: Destination, gate: Gate, most: int) -> Claim:
     now = tx.now()
-    if gate.opened_at and not destination.breaker_after:
-        circuit.close(gate, now)
     if not (slots := gate.slots(destination, now)):
         return Claim(next_at=math.inf if gate.paused else gate.ramp_from, held=True)
-    if gate.hastening:
-        gate.hastening = not gate.opened_at and circuit.hasten(tx, gate.name, now) == circuit.HASTENED
-    in_flight, used_bytes, replays = tx.one(_LOAD, name=gate.name)
+    _recover(tx, destination, gate, now)
+
+    load = Load(*tx.one(_LOAD, name=gate.name))
     rate = gate.rate(destination, now)
-    room = int(max(0, min(slots - in_flight, gate.allowance(rate, now), most, MOST_ROWS)))
-    soon = [Delivery(*row) for row in tx.all(_NEXT, name=gate.name, by=now + LOOK_AHEAD, most=room + 1)]
-    due = sorted((d for d in soon if d.due_at <= now), key=lambda d: (d.state == states.REPLAYING, d.due_at, d.id))
-    candidates = _within_queue(tx, _probe(tx, gate, due, now) if gate.opened_at else due)
-    # An eighth of the slots is kept from replays, so that live work never waits for a slow one.
-    chosen = _fit(candidates[:room], MOST_BYTES - used_bytes, not in_flight, max(1, slots * 7 // 8) - replays)
+    room = int(max(0, min(slots - load.total, gate.allowance(rate, now), most, MOST_ROWS)))
+    slowed = circuit.slowed(destination, gate, now)
+    due, more_at = _find_due(tx, gate, room, now, both_ends=gate.catching_up or slowed is not Slowed.NOTHING)
+
+    if not room:
+        candidates = []
+    elif slowed is Slowed.NOTHING:
+        candidates = turns.at_full_speed(gate, due, load, slots, room, now)
+    else:
+        candidates = turns.while_slowed(destination, gate, due, load, now)
+    chosen = _fit(_within_queue(tx, candidates)[:room], load, slots)
     gate.spend(len(chosen), rate, now)
-    if gate.opened_at and chosen:
-        gate.probe_at = now + destination.breaker_cooldown
-    if gate.catch_up_rate and not due and not in_flight and not tx.one(_ANY_BLOCKED, name=gate.name):
-        gate.catch_up_rate = None
+    _note_if_caught_up(tx, gate, due, chosen, load)
 
     made = _lease(tx, destination, chosen, now)
-    made.held = len(chosen) < len(due) and (len(chosen) == room or gate.opened_at is not None)
+    made.held = len(chosen) < len(due) and (len(chosen) == room or slowed is Slowed.EVERYTHING)
     if len(chosen) == len(due):
-        made.next_at = min((d.due_at for d in soon if d.due_at > now), default=math.inf)
-    elif gate.opened_at:
-        made.next_at = max(gate.probe_at, now + 0.1)
+        made.next_at = more_at
     elif (tokens := gate.allowance(rate, now)) < 1:
         made.next_at = now + max((1 - tokens) / rate, 0.005)
+    elif slowed is not Slowed.NOTHING and (probe_at := turns.next_probe_at(destination, gate, due)) > now:
+        made.next_at = min(probe_at, more_at)
     else:  # the slots may be another worker's, whose results this one does not see
         made.next_at = now if len(chosen) == MOST_ROWS else now + 0.1
     return made
@@ -110,14 +119,30 @@ def destination_of(tx: Transaction, delivery_id: int) -> str | None:
     return name
 
 
-def _probe(tx: Transaction, gate: Gate, due: list[Delivery], now: float) -> list[Delivery]:
-    """A replay at once, or after the cooldown an untried delivery, from each end of the queue in turn."""
-    lanes = {lane: [delivery for delivery in due if delivery.state == lane] for lane in states.CLAIMABLE}
-    if lanes[states.REPLAYING] or now < gate.probe_at:
-        return lanes[states.REPLAYING]
-    if lanes[states.WAITING] and gate.streak % 2 == 0:
-        return [Delivery(*tx.one(_NEWEST, name=gate.name, by=now, most=1))]
-    return lanes[states.WAITING] or lanes[states.RETRYING]
+def _recover(tx: Transaction, destination: Destination, gate: Gate, now: float) -> None:
+    """Follows up a circuit that has closed, or whose settings have changed."""
+    if gate.opened_at and not destination.breaker_after:
+        circuit.close(gate, now)
+    if gate.hastening:
+        gate.hastening = not gate.opened_at and hastening.within_schedule(tx, destination, now) == hastening.BATCH
+    gate.probe_at = min(gate.probe_at, now + circuit.probe_gap(destination, gate))
+
+
+def _find_due(tx: Transaction, gate: Gate, room: int, now: float, *, both_ends: bool) -> tuple[Due, float]:
+    """One more than there is room for, so that it shows when work is left. Also says when more falls due."""
+    soon = [Delivery(*row) for row in tx.all(_NEXT, name=gate.name, by=now + LOOK_AHEAD, most=room + 1)]
+    newest = [Delivery(*row) for row in tx.all(_NEWEST, name=gate.name, by=now, most=room)] if both_ends else []
+    more_at = min((delivery.due_at for delivery in soon if delivery.due_at > now), default=math.inf)
+    return turns.sort(soon, newest, now), more_at
+
+
+def _note_if_caught_up(tx: Transaction, gate: Gate, due: Due, chosen: list[Delivery], load: Load) -> None:
+    if gate.catching_up and sum(delivery.state == states.WAITING for delivery in chosen) == len(due.waiting):
+        gate.catching_up = False
+    if gate.catch_up_rate and not due and not load.total and not tx.one(_ANY_BLOCKED, name=gate.name):
+        gate.catch_up_rate = None
+    if not due and not load.total:
+        gate.stalled_since = None
 
 
 def _within_queue(tx: Transaction, candidates: list[Delivery]) -> list[Delivery]:
@@ -128,11 +153,14 @@ def _within_queue(tx: Transaction, candidates: list[Delivery]) -> list[Delivery]
     return [delivery for delivery in candidates if delivery.id not in excess]
 
 
-def _fit(candidates: list[Delivery], free_bytes: int, idle: bool, replay_room: int) -> list[Delivery]:
+def _fit(candidates: list[Delivery], load: Load, slots: int) -> list[Delivery]:
+    """Within the bytes in flight. An eighth of the slots is kept from replays, so that live work never waits long."""
+    free_bytes = MOST_BYTES - load.size
+    replay_room = max(1, slots * 7 // 8) - load.replays
     for index, delivery in enumerate(candidates):
         free_bytes -= delivery.size
         replay_room -= delivery.state == states.REPLAYING
-        too_large = free_bytes < 0 and (index or not idle)
+        too_large = free_bytes < 0 and (index or load.total)
         if too_large or (delivery.state == states.REPLAYING and replay_room < 0):
             return candidates[:index]
     return candidates

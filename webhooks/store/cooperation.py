@@ -80,7 +80,7 @@ class Guest(Writer):
     """For a user's own database, whose readers a commit may have to wait for."""
 
     def commit(self) -> None:
-        self._usual_seconds = 1.0
+        self._changes, self._usual_seconds = -1, 1.0  # always on a thread: a new table counts as no change
         self.execute("PRAGMA busy_timeout = 5000")
         try:
             super().commit()
@@ -94,6 +94,9 @@ class ThreadedCursor(sqlite3.Cursor):
 
     def fetchall(self) -> list[Any]:
         return on_thread(super().fetchall)
+
+    def fetchmany(self, size: int | None = 1) -> list[Any]:
+        return on_thread(super().fetchmany, size)
 
 
 class Threaded(Writer):

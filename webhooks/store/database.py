@@ -11,7 +11,8 @@ from typing import Any, TypeVar
 import sqlalchemy as sa
 
 from config.errors import Problem, Unavailable
-from webhooks.store import cooperation, dialects
+from webhooks.store import cooperation, dialects, disk, wal
+from webhooks.store.disk import Disk
 from webhooks.store.prepared import Prepared
 from webhooks.store.tables import counts
 
@@ -26,9 +27,10 @@ _COUNT = dialects.Bulk(
 
 
 class Transaction:
-    def __init__(self, connection: sa.Connection, now: Callable[[], float]) -> None:
+    def __init__(self, connection: sa.Connection, now: Callable[[], float], on_disk: Disk | None) -> None:
         self.connection = connection
         self.now = now
+        self._disk = on_disk
         self.counts: Counter[tuple[str, str]] = Counter()  # (metric, subject), written with the commit
         self.woken: set[str] = set()  # destinations that have new work, told after the commit
         self.last_writes: dict[dialects.Bulk, dict[Any, tuple[Any, ...]]] = {}  # rows by their key
@@ -56,6 +58,21 @@ class Transaction:
     def values(self, statement: Statement, /, **values: Any) -> list[Any]:
         return [row[0] for row in self.all(statement, **values)]
 
+    def stream(self, statement: sa.Executable, size: int) -> Iterator[Sequence[Any]]:
+        """Rows, this many at a time, without holding all of them."""
+        with self.connection.execute(statement, execution_options={"yield_per": size}) as result:
+            yield from result.partitions(size)
+
+    def require_room(self, size: int) -> None:
+        """For what comes from outside. Raises DiskFull if SQLite could not take it and still delete things."""
+        if not self._disk or self._disk.free > disk.AMPLE:
+            return
+        page, pages, unused = (
+            self.value(sa.text(f"PRAGMA {name}")) for name in ("page_size", "page_count", "freelist_count")
+        )
+        growth = (pages - unused) * page + size - self._disk.file.stat().st_size  # once the log is copied in
+        self._disk.require(growth + max(size - wal.size(self._disk.file), 0))
+
     def insert(self, table: sa.Table) -> Any:
         return dialects.insert(self.connection, table)
 
@@ -81,9 +98,11 @@ class Database:
     def __init__(self, url: str, wake: Callable[[Collection[str]], None] = lambda destinations: None) -> None:
         self.url = dialects.parse_url(url, "DATABASE_URL")
         self.file = Path(self.url.database or "") if self.url.get_backend_name() == "sqlite" else None
+        self.disk = Disk(self.file) if self.file else None
         self.writer, self.reader = dialects.engines(self.url)
         self._wake = wake
         self._turn = threading.Lock()
+        self._log_seen_at = time.monotonic()
         self._clock_read_at = float("-inf")
         self._clock_offset = time.time() - time.monotonic()
 
@@ -99,6 +118,18 @@ class Database:
             transaction.commit()
         if transaction.woken:
             self._wake(transaction.woken)
+        if self.file and time.monotonic() - self._log_seen_at > 1:
+            self._log_seen_at = time.monotonic()
+            if wal.size(self.file) > wal.KEPT_BYTES:  # workers checkpoint sooner, if any is running
+                with contextlib.suppress(Unavailable):
+                    self.checkpoint(patience=0.1)
+
+    def checkpoint(self, patience: float = 10) -> bool:
+        """Copies SQLite's log into its file, and says whether all of it went."""
+        if not self.file:
+            return True
+        with self._transaction(self.writer, patience):
+            return cooperation.on_thread(wal.copy_into_file, self.file)
 
     def read(self, patience: float = 30) -> contextlib.AbstractContextManager[Transaction]:
         """Every query in the block sees the same moment."""
@@ -118,10 +149,10 @@ class Database:
         try:
             with self._bounded(write, patience), engine.connect() as connection:
                 dialects.begin(connection, write=write, patience=give_up_at - time.monotonic())
-                if time.monotonic() - self._clock_read_at > 30:
+                if time.monotonic() - self._clock_read_at > 1:
                     self._read_clock(connection)
                 try:
-                    yield Transaction(connection, self.now)
+                    yield Transaction(connection, self.now, self.disk)
                 except cooperation.Expired:
                     connection.invalidate()  # it is in the middle of something
                     raise
@@ -132,7 +163,10 @@ class Database:
                 raise
             if not self.file:
                 engine.dispose()  # the other connections most likely went the same way
-            raise Unavailable(f"The database cannot be used: {dialects.first_line(error)}") from None
+            cause = dialects.first_line(error)
+            if self.disk and self.file and self.file.exists() and self.disk.low:
+                cause += f". {self.disk.describe()}"
+            raise Unavailable(f"The database cannot be used: {cause}") from None
 
     @contextlib.contextmanager
     def _bounded(self, write: bool, patience: float) -> Iterator[None]:

@@ -3,7 +3,7 @@
 import random
 import sqlite3
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from importlib import import_module
 from typing import Any
@@ -14,13 +14,13 @@ from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.functions import FunctionElement
 
 from config.errors import Problem, Unavailable
-from webhooks.store import cooperation
+from webhooks.store import cooperation, wal
 
 _SQLITE_SETUP = (
     "PRAGMA synchronous = FULL",
     "PRAGMA secure_delete = ON",  # erased content leaves the file too
-    "PRAGMA wal_autocheckpoint = 10000",  # a backstop: workers checkpoint sooner, off the way of any event
-    "PRAGMA journal_size_limit = 67108864",
+    "PRAGMA wal_autocheckpoint = 0",  # it would run without the write lock: see `wal`
+    f"PRAGMA journal_size_limit = {wal.KEPT_BYTES}",
     "PRAGMA cache_size = -8000",
     "PRAGMA case_sensitive_like = ON",
     "PRAGMA temp_store = MEMORY",
@@ -138,11 +138,12 @@ class Bulk:
 
     def __init__(self, table: sa.Table, columns: str, on_conflict: str = "") -> None:
         self._table, self._names = table, columns.split()
-        self._into = f"{table.name} ({', '.join(self._names)})"
+        self._listed = _listed(self._names)
+        self._into = f"{table.name} ({self._listed})"
         self._on_conflict = on_conflict and f"ON CONFLICT {on_conflict}"
         self._values = f"INSERT INTO {self._into} VALUES ({', '.join('?' * len(self._names))}) {self._on_conflict}"
 
-    def __call__(self, connection: sa.Connection, rows: Sequence[tuple[Any, ...]]) -> int:
+    def __call__(self, connection: sa.Connection, rows: Iterable[tuple[Any, ...]]) -> int:
         """Returns how many went in."""
         if not rows:
             return 0
@@ -151,24 +152,49 @@ class Bulk:
             return int(driver.executemany(self._values, rows).rowcount)
         if self._on_conflict:
             records = msgspec.json.encode([dict(zip(self._names, row, strict=True)) for row in rows]).decode()
-            source = f"SELECT {', '.join(self._names)} FROM json_populate_recordset(NULL::{self._table.name}, %s)"
+            source = f"SELECT {self._listed} FROM json_populate_recordset(NULL::{self._table.name}, %s)"
             return int(driver.execute(f"INSERT INTO {self._into} {source} {self._on_conflict}", [records]).rowcount)
-        with driver.cursor().copy(f"COPY {self._into} FROM STDIN (FORMAT BINARY)") as copy:
+        cursor = driver.cursor()
+        with cursor.copy(f"COPY {self._into} FROM STDIN (FORMAT BINARY)") as copy:
             copy.set_types(self._postgres_types)
             for row in rows:
                 copy.write_row(row)
-        return len(rows)
+        return int(cursor.rowcount)
 
     @cached_property
     def _postgres_types(self) -> list[str]:
-        names = {
+        names = {  # the first that fits
             sa.BigInteger: "int8",
             sa.Integer: "int4",
             sa.Double: "float8",
             sa.Boolean: "bool",
             sa.LargeBinary: "bytea",
         }
-        return [names.get(type(self._table.c[name].type), "text") for name in self._names]
+        kinds = (self._table.c[column].type for column in self._names)
+        return [next((name for base, name in names.items() if isinstance(kind, base)), "text") for kind in kinds]
+
+
+def every_row(connection: sa.Connection, table: str, names: Sequence[str]) -> Iterator[tuple[Any, ...]]:
+    """One at a time, however large each is."""
+    driver: Any = connection.connection.driver_connection
+    query = f"SELECT {_listed(names)} FROM {table}"
+    yield from (
+        driver.execute(query) if connection.dialect.name == "sqlite" else driver.cursor().stream(query, binary=True)
+    )
+
+
+def skip_ids(connection: sa.Connection, table: sa.Table, gap: int) -> None:
+    """Has the table's next id come this far after its highest."""
+    start = (connection.scalar(sa.select(sa.func.max(table.c.id))) or 0) + gap
+    if connection.dialect.name == "sqlite":
+        connection.exec_driver_sql("DELETE FROM sqlite_sequence WHERE name = ?", (table.name,))
+        connection.exec_driver_sql("INSERT INTO sqlite_sequence VALUES (?, ?)", (table.name, start))
+    else:
+        connection.exec_driver_sql("SELECT setval(pg_get_serial_sequence(%s, 'id'), %s)", (table.name, start))
+
+
+def _listed(names: Iterable[str]) -> str:
+    return ", ".join(f'"{name}"' for name in names)
 
 
 class _Listed(sa.TypeDecorator[Iterable[Any]]):
@@ -229,13 +255,6 @@ class Floor(FunctionElement[int]):
 def _floor(element: Floor, compiler: Any, **options: Any) -> str:
     number = compiler.process(element.clauses, **options)
     return f"CAST({number} AS INTEGER)" if compiler.dialect.name == "sqlite" else f"CAST(floor({number}) AS BIGINT)"
-
-
-def checkpoint(reader: sa.Engine, *, scrub: bool = False) -> None:
-    """Copies SQLite's log into its file. `scrub` also empties the log, which would keep erased content."""
-    if reader.dialect.name == "sqlite":
-        with reader.connect() as connection:
-            connection.exec_driver_sql(f"PRAGMA wal_checkpoint({'TRUNCATE' if scrub else 'PASSIVE'})").all()
 
 
 def is_outage(error: BaseException) -> bool:

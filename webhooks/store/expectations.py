@@ -68,8 +68,8 @@ def _past(now: float) -> sa.Select[Any]:
     return sa.select(_x.id, _x.source, _x.deadline).where(_x.state == WAITING, _x.deadline <= now).order_by(_x.deadline)
 
 
-def any_past(tx: Transaction) -> bool:
-    return bool(tx.all(_past(tx.now()).limit(1)))
+def any_past(tx: Transaction, by: float) -> bool:
+    return bool(tx.all(_past(by).limit(1)))
 
 
 def mark_overdue(tx: Transaction) -> bool:

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from config.settings import Destination
 from config.units import spoken
-from webhooks.store import acks, finishing, gates, policy, settling, states
+from webhooks.store import acks, circuit, finishing, gates, policy, settling, states
 from webhooks.store.database import Transaction
 from webhooks.store.dialects import among
 from webhooks.store.gates import Gate
@@ -17,6 +17,7 @@ from webhooks.store.tables import deliveries
 from webhooks.store.tables import gates as gate_table
 
 BATCH = 500
+_SHORTEST_HOLD = 3 * circuit.LATELY  # however short the schedule, a new event gets its chance to be tried
 
 _d = deliveries.c
 _TIMED = (*states.CLAIMABLE, *states.IN_FLIGHT, states.AWAITING_ACK)
@@ -41,12 +42,8 @@ class Outlook:
 
     @property
     def claim_at(self) -> float:
-        live = min(self.earliest[states.WAITING], self.earliest[states.RETRYING])
-        if self.gate.opened_at:
-            live = max(live, self.gate.probe_at)
-        elif self.gate.hastening:
-            live = 0
-        return math.inf if self.gate.paused else max(min(live, self.earliest[states.REPLAYING]), self.gate.ramp_from)
+        earliest = 0 if self.gate.hastening else min(self.earliest[lane] for lane in states.CLAIMABLE)
+        return math.inf if self.gate.paused else max(earliest, self.gate.ramp_from)
 
     def needs_expiry(self, destination: Destination, now: float) -> bool:
         overdue = any(self.earliest[state] <= now for state in (*states.IN_FLIGHT, states.AWAITING_ACK))
@@ -62,29 +59,20 @@ def outlooks(tx: Transaction) -> list[Outlook]:
     ]
 
 
-def expire(tx: Transaction, destination: Destination) -> tuple[list[settling.Settled], bool]:
+def expire(tx: Transaction, destination: Destination, now: float) -> tuple[list[settling.Settled], bool]:
     """Takes back leases, times out acks and gives up behind an open circuit. Also says whether more is left."""
     with gates.held(tx, destination.name) as gate:
-        now = tx.now()
-
-        def overdue(state: str, by: float = now, *more: sa.ColumnElement[bool]) -> list[Delivery]:
-            return find(tx, _d.state == state, _d.destination == gate.name, _d.due_at <= by, *more, most=BATCH)
-
-        requeue(tx, unstarted := overdue(states.QUEUED))
-        lost = [Result(d, _LOST, now - (d.started_at or now)) for d in overdue(states.RUNNING)]
+        if unstarted := _overdue(tx, gate, states.QUEUED, now):
+            requeue(tx, unstarted)
+            gate.stalled_since = gate.stalled_since or now
+        lost = [Result(d, _LOST, now - (d.started_at or now)) for d in _overdue(tx, gate, states.RUNNING, now)]
         settled = settling.settle(tx, destination, gate, lost)
         silence = f"No acknowledgement came within {spoken(destination.ack_timeout)}."
-        silent = [(delivery, delivery.attempts) for delivery in overdue(states.AWAITING_ACK)]
+        silent = [(delivery, delivery.attempts) for delivery in _overdue(tx, gate, states.AWAITING_ACK, now)]
         settled += acks.conclude(tx, destination, gate, silent, Outcome(Verdict.FAILED, "ack_timeout", silence))
-        held = []
-        if _held_too_long(destination, gate, now):
-            start = now - policy.schedule(destination)
-            held = overdue(states.WAITING, start) + overdue(states.RETRYING, now, _d.ready_at <= start)
-            why = {"reason": "circuit_open", "http_status": None}
-            tx.run(deliveries.update().where(among(_d.id, [delivery.id for delivery in held])).values(why))
-            finishing.bury(tx, gate.name, [(delivery, "circuit_open", None) for delivery in held])
+        held = _give_up(tx, destination, gate, now) if _held_too_long(destination, gate, now) else 0
     tx.woken.add(destination.name)
-    return settled, max(len(unstarted), len(settled), len(held)) >= BATCH
+    return settled, max(len(unstarted), len(settled), held) >= BATCH
 
 
 def requeue(tx: Transaction, unstarted: list[Delivery]) -> None:
@@ -94,7 +82,29 @@ def requeue(tx: Transaction, unstarted: list[Delivery]) -> None:
         tx.run(deliveries.update().where(among(_d.id, [delivery.id for delivery in unstarted])).values(back))
 
 
+def _overdue(tx: Transaction, gate: Gate, state: str, by: float, *more: sa.ColumnElement[bool]) -> list[Delivery]:
+    return find(tx, _d.state == state, _d.destination == gate.name, _d.due_at <= by, *more, most=BATCH)
+
+
+def _longest_hold(destination: Destination) -> float:
+    return max(policy.longest_span(destination, destination.retries), _SHORTEST_HOLD)
+
+
 def _held_too_long(destination: Destination, gate: Gate, now: float) -> bool:
-    """Not when a probe is due: it may be about to close the circuit."""
-    outlasted = gate.opened_at is not None and gate.opened_at <= now - policy.schedule(destination)
-    return outlasted and not gate.paused and now < gate.probe_at
+    """Only on the word of a recent probe: the app may have come back while no worker ran."""
+    if gate.opened_at is None or gate.paused:
+        return False
+    probed = now - gate.failed_at < circuit.probe_gap(destination, gate) + circuit.LATELY
+    return probed and gate.opened_at <= now - _longest_hold(destination)
+
+
+def _give_up(tx: Transaction, destination: Destination, gate: Gate, now: float) -> int:
+    """Each keeps the status of its own last attempt. One that never had any gets the destination's."""
+    start = now - _longest_hold(destination)
+    held = _overdue(tx, gate, states.WAITING, start) + _overdue(tx, gate, states.RETRYING, now, _d.ready_at <= start)
+    status = sa.case((_d.tries > 0, _d.http_status), else_=gate.last_status)
+    why = deliveries.update().where(among(_d.id, [delivery.id for delivery in held]))
+    statuses = dict(tx.all(why.values(reason="circuit_open", http_status=status).returning(_d.id, _d.http_status)))
+    cause = policy.label(gate.last_reason, gate.last_status)
+    finishing.bury(tx, gate.name, [(delivery, "circuit_open", statuses[delivery.id]) for delivery in held], cause)
+    return len(held)

@@ -18,7 +18,7 @@ _FINISH = Prepared(
     .where(among(deliveries.c.id, "ids"))
     .values(state=sa.bindparam("end"), due_at=sa.bindparam("now"), lease=None, order_key=None, replay_id=None, ack=None)
 )
-_LETTERS = Bulk(dead_letters, "state delivery_id event_id source type destination reason http_status failed_at")
+_LETTERS = Bulk(dead_letters, "state delivery_id event_id source type destination reason http_status failed_at cause")
 _TYPES = sa.select(events.c.id, events.c.type).where(among(events.c.id, "ids"))
 
 
@@ -37,7 +37,9 @@ def leave(tx: Transaction, leaving: Sequence[Delivery], state: str) -> None:
         ordering.promote(tx, freed)
 
 
-def bury(tx: Transaction, destination: str, failures: Sequence[tuple[Delivery, str, int | None]]) -> None:
+def bury(
+    tx: Transaction, destination: str, failures: Sequence[tuple[Delivery, str, int | None]], cause: str | None = None
+) -> None:
     """Makes a dead letter of each delivery, with its reason and HTTP status."""
     if not failures:
         return
@@ -45,7 +47,8 @@ def bury(tx: Transaction, destination: str, failures: Sequence[tuple[Delivery, s
     finish(tx, [delivery for delivery, *_ in failures], states.DEAD)
     types = dict(tx.all(_TYPES, ids=[delivery.event_id for delivery, *_ in failures]))
     rows = [
-        (states.OPEN, d.id, d.event_id, d.source, types[d.event_id], destination, *why, now) for d, *why in failures
+        (states.OPEN, d.id, d.event_id, d.source, types[d.event_id], destination, *why, now, cause)
+        for d, *why in failures
     ]
     _LETTERS(tx.connection, rows)
     tx.counts["dead", destination] += len(failures)

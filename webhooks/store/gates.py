@@ -22,9 +22,9 @@ _SAVE = gates.update().where(gates.c.name == sa.bindparam("gate"))
 class Gate(Struct):
     name: str
     paused: bool = False
-    streak: int = 0  # first attempts that failed in a row
+    streak: int = 0  # first attempts that have failed since the last success
     opened_at: float | None = None
-    probe_at: float = 0
+    probe_at: float = 0  # when the next attempt may start, while the destination is slowed
     ramp_from: float = 0  # nothing starts before this, and traffic ramps up after it
     tokens: float = 0
     tokens_at: float = 0
@@ -32,12 +32,26 @@ class Gate(Struct):
     failing_since: float | None = None
     failing_told: bool = False
     hastening: bool = False  # the circuit has closed, and waiting retries are being made due
+    new_streak: int = 0  # the part of `streak` that was new events
+    succeeded_at: float = 0  # to within a second
+    failed_at: float = 0
+    failure_took: float = 0
+    last_reason: str | None = None
+    last_status: int | None = None
+    catching_up: bool = False  # new events overtake the backlog that a run of failures has left
+    turn: int = 0  # whose it is, where several queues share the slots
+    stalled_since: float | None = None  # since when work could have been tried, and none has been
+
+    @property
+    def failing(self) -> bool:
+        """Whether the latest attempt failed."""
+        return self.failed_at > self.succeeded_at
 
     def slots(self, destination: Destination, now: float) -> int:
         """How many may be in flight."""
         if self.paused or now < self.ramp_from:
             return 0
-        return 1 if self.opened_at else int(min(destination.concurrency, 2 * self._ramp(now)))
+        return int(min(destination.concurrency, 2 * self._ramp(now)))
 
     def rate(self, destination: Destination, now: float) -> float:
         return min(destination.rate or math.inf, self.catch_up_rate or math.inf, 20 * self._ramp(now))

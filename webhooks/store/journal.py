@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 
 from webhooks.log import printable
-from webhooks.store import notices, states
+from webhooks.store import finishing, notices, replays, states
 from webhooks.store.database import Transaction
 from webhooks.store.tables import actions, dead_letters
 
@@ -25,3 +25,12 @@ def bury_task(tx: Transaction, name: str, args: Any, kwargs: Any, traceback: str
     task = msgspec.json.encode({"name": name, "args": args, "kwargs": kwargs, "traceback": traceback}).decode()
     tx.run(dead_letters.insert().values(state=states.OPEN, reason="task_error", failed_at=tx.now(), task=task))
     notices.add(tx, "dead_letters.new", name, {"reason": "task_error", "http_status": None})
+
+
+def record_rerun(tx: Transaction, letter_id: int, replay_id: int, task: dict[str, Any], traceback: str | None) -> None:
+    """A task that has failed again is a new dead letter."""
+    replays.get(tx, replay_id, lock=True)
+    if finishing.close_letters(tx, [letter_id], states.REPLAYED, replay_id):
+        replays.tally(tx, replay_id, queued=1, delivered=int(not traceback), failed=int(bool(traceback)))
+        if traceback:
+            bury_task(tx, task["name"], task["args"], task["kwargs"], traceback)

@@ -7,11 +7,12 @@ import msgspec
 import sqlalchemy as sa
 
 from webhooks.message import Event, Message
+from webhooks.store import states
 from webhooks.store.database import Transaction
 from webhooks.store.dialects import among
 from webhooks.store.prepared import Prepared
 from webhooks.store.records import Delivery
-from webhooks.store.tables import deliveries, events, payloads
+from webhooks.store.tables import dead_letters, deliveries, events, payloads
 
 DELIVERY = sa.select(*(deliveries.c[name] for name in Delivery.__struct_fields__))
 _EVENTS = Prepared(
@@ -24,6 +25,16 @@ _headers = msgspec.json.Decoder().decode
 
 def find(tx: Transaction, *conditions: Any, most: int | None = None) -> list[Delivery]:
     return [Delivery(*row) for row in tx.all(DELIVERY.where(*conditions).limit(most))]
+
+
+def open_letters(tx: Transaction, ids: Collection[int]) -> dict[int, Any]:
+    letter = dead_letters.c
+    query = sa.select(letter.id, letter.event_id, letter.destination, letter.task)
+    return {row.id: row for row in tx.all(query.where(among(letter.id, ids), letter.state + "" == states.OPEN))}
+
+
+def event_ids(tx: Transaction, delivery_ids: Collection[int]) -> dict[int, str]:
+    return dict(tx.all(sa.select(deliveries.c.id, deliveries.c.event_id).where(among(deliveries.c.id, delivery_ids))))
 
 
 def load_events(tx: Transaction, ids: Collection[str]) -> dict[str, Event]:

@@ -13,11 +13,20 @@ def put(tx: Transaction, name: str, value: str = "") -> None:
     tx.run(tx.insert(marks).values(name=name, **row).on_conflict_do_update(index_elements=["name"], set_=row))
 
 
+def probe(tx: Transaction) -> None:
+    """A write that means nothing, and always changes a page."""
+    put(tx, "write probe", secrets.token_hex(8))
+
+
 def change(tx: Transaction, name: str, value: str) -> bool:
     """True for the one process that gives the mark this value."""
     row = {"at": tx.now(), "value": value}
     upsert = tx.insert(marks).values(name=name, **row).returning(marks.c.name)
     return bool(tx.all(upsert.on_conflict_do_update(index_elements=["name"], set_=row, where=marks.c.value != value)))
+
+
+def has(tx: Transaction, name: str) -> bool:
+    return bool(tx.one(sa.select(marks.c.name).where(marks.c.name == name)))
 
 
 def remove(tx: Transaction, name: str) -> None:

@@ -36,8 +36,8 @@ def _due(now: float) -> sa.Select[Any]:
     return sa.select(notices).where(notices.c.count > 0, notices.c.quiet_until <= now)
 
 
-def any_due(tx: Transaction) -> bool:
-    return bool(tx.all(_due(tx.now()).limit(1)))
+def any_due(tx: Transaction, by: float) -> bool:
+    return bool(tx.all(_due(by).where(notices.c.last_at <= by).limit(1)))
 
 
 def take(tx: Transaction, most: int) -> Sequence[Any]:

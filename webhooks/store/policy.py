@@ -6,11 +6,11 @@ from config.settings import Destination
 from webhooks.store import states
 from webhooks.store.records import Delivery, Outcome, Verdict
 
+DOUBLINGS = 64  # by then, every backoff has reached `backoff_max`
 _UNREACHED = {"invalid_payload", "expression_error", "worker_lost", "task_error"}
-_OUTAGE = {"timeout", "connection_refused", "connection_error", "dns", "tls", "database_error"}
 
 
-def decide(destination: Destination, delivery: Delivery, outcome: Outcome) -> tuple[str, float]:
+def decide(destination: Destination, delivery: Delivery, outcome: Outcome, now: float) -> tuple[str, float]:
     """The delivery's next state, and how long it waits there."""
     match outcome.verdict:
         case Verdict.DELIVERED:
@@ -24,21 +24,34 @@ def decide(destination: Destination, delivery: Delivery, outcome: Outcome) -> tu
         case Verdict.RELEASED:
             return states.lane(delivery.tries - 1, delivery.replay_id), 0
         case Verdict.FAILED if delivery.tries <= destination.retries:
-            jittered = backoff(destination, delivery.tries) * random.uniform(0.5, 1)
-            return states.RETRYING, max(jittered, min(outcome.wait or 0, destination.backoff_max))
+            return states.RETRYING, _wait(destination, delivery, outcome, now)
     return states.DEAD, 0
+
+
+def _wait(destination: Destination, delivery: Delivery, outcome: Outcome, now: float) -> float:
+    if outcome.stale and delivery.tries == 1 < destination.retries:  # a new connection will most likely do
+        return 0
+    jittered = backoff(destination, delivery.tries) * random.uniform(0.5, 1)
+    asked_for = min(outcome.wait or 0, destination.backoff_max)
+    # A retry that was brought forward must not bring the later ones with it.
+    on_schedule = shortest_span(destination, delivery.tries) - max(now - (delivery.first_at or now), 0)
+    return max(jittered, asked_for, min(on_schedule, destination.backoff_max))
 
 
 def backoff(destination: Destination, retry: int) -> float:
     """The longest wait before this retry, counting from 1."""
-    return min(destination.backoff * 2.0 ** min(retry - 1, 64), destination.backoff_max)
+    return min(destination.backoff * 2.0 ** min(retry - 1, DOUBLINGS), destination.backoff_max)
 
 
-def schedule(destination: Destination) -> float:
-    """The longest that all of a delivery's retries can wait, together."""
-    doubling = min(destination.retries, 64)
-    rest = (destination.retries - doubling) * destination.backoff_max
+def longest_span(destination: Destination, retries: int) -> float:
+    """The longest that this many retries can wait, together."""
+    doubling = min(retries, DOUBLINGS)
+    rest = (retries - doubling) * destination.backoff_max
     return sum(backoff(destination, retry + 1) for retry in range(doubling)) + rest
+
+
+def shortest_span(destination: Destination, retries: int) -> float:
+    return longest_span(destination, retries) / 2
 
 
 def reached(outcome: Outcome) -> bool:
@@ -48,11 +61,9 @@ def reached(outcome: Outcome) -> bool:
     return outcome.verdict not in (Verdict.RELEASED, Verdict.SKIPPED) and outcome.reason not in _UNREACHED
 
 
-def is_outage(outcome: Outcome) -> bool:
-    """Whether the destination is down or overloaded, rather than objecting to one event."""
-    status = outcome.http_status or 0
-    overloaded = outcome.reason == "http_error" and (status == 429 or status >= 500)
-    return outcome.verdict is Verdict.FAILED and (overloaded or outcome.reason in _OUTAGE)
+def counts_against(outcome: Outcome) -> bool:
+    """Whether the destination may be down. One that rejects an event, or has lost an idle connection, need not be."""
+    return outcome.verdict is Verdict.FAILED and not outcome.stale and outcome.reason != "ack_timeout"
 
 
 def label(reason: str | None, http_status: int | None) -> str:

@@ -36,6 +36,13 @@ class Route(Struct, gc=False):
     undecided: bool = False
 
 
+class Signature(Struct, gc=False):
+    """Stands for all that a request's signature covers."""
+
+    digest: str
+    expires_at: float
+
+
 class Arrival(Struct, gc=False):
     """A verified and routed event, ready to store."""
 
@@ -51,6 +58,7 @@ class Arrival(Struct, gc=False):
     headers: str
     body: bytes
     routes: list[Route] = field(default_factory=list)
+    signature: Signature | None = None
 
 
 class Receipt(Struct, gc=False):
@@ -109,6 +117,7 @@ class Outcome(Struct, gc=False):
     response_headers: bytes | None = None
     response_body: bytes | None = None
     wait: float | None = None
+    stale: bool = False  # it met a kept connection that had died
 
 
 class Result(Struct, gc=False):

@@ -38,6 +38,7 @@ _INSERT = Bulk(refused, " ".join((*Refused.__struct_fields__, "size", "running_s
 
 def keep(tx: Transaction, requests: Sequence[Refused], counted: Counter[tuple[str, str]], cap: int) -> None:
     """Past a source's cap, its oldest go. `counted` has every refusal by source and reason, kept or not."""
+    tx.require_room(sum(request.size for request in requests))
     by_source = defaultdict(list)
     for request in requests:
         by_source[request.source].append(request)

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-import msgspec
 import sqlalchemy as sa
 
 from webhooks.store import finishing, gates, notices, replays, requeuing, states
@@ -17,10 +16,11 @@ _d, _letter = deliveries.c, dead_letters.c
 
 
 @dataclass(slots=True)
-class Plan:
+class Release:
     """What to do for one selected dead letter or event."""
 
-    cursor: str
+    event_id: str
+    position: int  # of the next one in the replay's plan
     revive: dict[int, Route] = field(default_factory=dict)  # by dead letter
     add: list[Route] = field(default_factory=list)
     home: str | None = None  # the dead letter's own destination
@@ -31,38 +31,41 @@ class Plan:
         return [*self.revive.values(), *self.add]
 
 
-def release(tx: Transaction, seen: Any, plans: list[Plan], last: bool) -> None:
-    """Closes dead letters and queues deliveries in one transaction, unless another task got there first."""
-    involved = {route.destination for plan in plans for route in plan.routes}
-    gates.lock_all(tx, involved | {plan.home for plan in plans if plan.home})
+def release(tx: Transaction, seen: Any, items: list[Release], end: int, last: bool) -> None:
+    """Closes dead letters and queues deliveries in one transaction, unless another task got there first.
+
+    The items are what is left to do of the plan, up to position `end`.
+    """
+    involved = {route.destination for item in items for route in item.routes}
+    gates.lock_all(tx, involved | {item.home for item in items if item.home})
     job = replays.get(tx, seen.id, lock=True)
-    if (job.state, job.cursor, job.next_at) != (replays.RUNNING, seen.cursor, seen.next_at):
+    if (job.state, job.position, job.next_at) != (replays.RUNNING, seen.position, seen.next_at):
         return
     if job.kind == "events":
-        _allow_for_history(tx, job, plans)
+        _allow_for_history(tx, job, items)
     trials, taken = replays.trials(job), []
     for trial in trials.values():
         if trial.pending:  # its deliveries ended without a verdict, so it needs more
             trial.sent = trial.streak
-    for plan in plans:
-        theirs = [trials.setdefault(route.destination, Trial()) for route in plan.routes]
+    for item in items:
+        theirs = [trials.setdefault(route.destination, Trial()) for route in item.routes]
         if any(trial.pending for trial in theirs):
             break
         for trial in theirs:
             trial.sent += 1
-        taken.append(plan)
-    revive = {letter: route for plan in taken for letter, route in plan.revive.items()}
+        taken.append(item)
+    revive = {letter: route for item in taken for letter, route in item.revive.items()}
     queued = requeuing.revive(tx, revive, job.id, redirected=job.to is not None)
-    queued += requeuing.add_routes(tx, {plan.cursor: plan.add for plan in taken if plan.add}, job.id)
-    paced = sum(bool(plan.routes) for plan in taken)
+    queued += requeuing.add_routes(tx, {item.event_id: item.add for item in taken if item.add}, job.id)
+    paced = sum(bool(item.routes) for item in taken)
     replays.change(
         tx,
         job.id,
-        cursor=taken[-1].cursor if taken else job.cursor,
-        exhausted=last and len(taken) == len(plans),
+        position=end if len(taken) == len(items) else taken[-1].position if taken else job.position,
+        exhausted=last and len(taken) == len(items),
         trials=trials,
         queued=job.queued + queued,
-        skipped=job.skipped + sum(plan.skipped for plan in taken),
+        skipped=job.skipped + sum(item.skipped for item in taken),
         next_at=replays.credit_from(job, tx.now()) + paced / job.rate if job.rate else 0,
     )
 
@@ -75,11 +78,10 @@ def stop(tx: Transaction, replay_id: int, state: str, note: str | None) -> bool:
         return False
     change: dict[str, Any] = {"state": state, "note": note}
     if state != replays.PAUSED:
-        kept = replays.selection(job).forgetting_search()
-        change |= {"finished_at": tx.now(), "selection": msgspec.json.encode(kept).decode()}
+        change["finished_at"] = tx.now()
     if state != replays.FINISHED:  # on resuming it starts over, and finds what is left
         _take_back(tx, replay_id)
-        change |= {"cursor": None, "exhausted": False, "skipped": 0}
+        change |= {"position": 0, "exhausted": False, "skipped": 0}
     elif job.kind == "dead_letters":  # someone else took the rest
         change["skipped"] = max(job.count - job.queued, 0)
     replays.change(tx, replay_id, **change)
@@ -89,21 +91,21 @@ def stop(tx: Transaction, replay_id: int, state: str, note: str | None) -> bool:
     return True
 
 
-def _allow_for_history(tx: Transaction, job: Any, plans: list[Plan]) -> None:
+def _allow_for_history(tx: Transaction, job: Any, items: list[Release]) -> None:
     """A destination that has the event is skipped, and one where it is a dead letter gets that replayed."""
-    ids = [plan.cursor for plan in plans]
+    ids = [item.event_id for item in items]
     sent = sa.select(_d.event_id, _d.destination, _d.replay_id, _d.started_at).where(among(_d.event_id, ids))
     rows = tx.all(sent.where(_d.state + "" != states.DISCARDED))
     had = {(row.event_id, row.destination) for row in rows}
     done = {(r.event_id, r.destination) for r in rows if r.replay_id == job.id or (r.started_at or 0) > job.created_at}
     dead = sa.select(_letter.event_id, _letter.destination, _letter.id).where(among(_letter.event_id, ids))
     letters = {(row.event_id, row.destination): row.id for row in tx.all(dead.where(_letter.state + "" == states.OPEN))}
-    for plan in plans:
-        wanted = {(plan.cursor, route.destination): route for route in plan.add}
+    for item in items:
+        wanted = {(item.event_id, route.destination): route for route in item.add}
         left = {pair: route for pair, route in wanted.items() if pair not in done}
-        plan.revive = {letters[pair]: route for pair, route in left.items() if pair in letters}
-        plan.add = [route for pair, route in left.items() if pair not in letters and (job.again or pair not in had)]
-        plan.skipped = not plan.routes and len(left) == len(wanted)
+        item.revive = {letters[pair]: route for pair, route in left.items() if pair in letters}
+        item.add = [route for pair, route in left.items() if pair not in letters and (job.again or pair not in had)]
+        item.skipped = not item.routes and len(left) == len(wanted)
 
 
 def _take_back(tx: Transaction, replay_id: int) -> None:

@@ -61,14 +61,14 @@ def credit_from(job: Any, now: float) -> float:
     return float(max(job.next_at, now - max(BURST_SECONDS - 1 / job.rate, 0)))
 
 
-def searching_for(tx: Transaction, text: str) -> list[int]:
-    """Unfinished replays that have this text in their selection."""
-    holds = replays.c.selection.contains(msgspec.json.encode(text).decode()[1:-1], autoescape=True)
-    return tx.values(sa.select(replays.c.id).where(replays.c.state.in_((RUNNING, PAUSED)), holds))
+def unplanned(tx: Transaction) -> list[int]:
+    """Unfinished replays that version 0.1 started, which have only a selection."""
+    return tx.values(sa.select(replays.c.id).where(replays.c.state.in_((RUNNING, PAUSED)), replays.c.plan_id.is_(None)))
 
 
 def create(tx: Transaction, **values: Any) -> int:
-    return int(tx.value(replays.insert().values(state=RUNNING, created_at=tx.now(), **values).returning(replays.c.id)))
+    fresh = replays.insert().values(state=RUNNING, created_at=tx.now(), worked_at=tx.now(), highest="", **values)
+    return int(tx.value(fresh.returning(replays.c.id)))
 
 
 def get(tx: Transaction, replay_id: int, *, lock: bool = False) -> Any:
@@ -124,4 +124,4 @@ def attend(tx: Transaction, replay_id: int, seconds: float) -> bool:
 
 
 def keep_attending(tx: Transaction, replay_id: int, seconds: float) -> None:
-    change(tx, replay_id, lease_until=tx.now() + seconds)
+    change(tx, replay_id, lease_until=tx.now() + seconds, worked_at=tx.now())

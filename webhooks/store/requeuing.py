@@ -33,7 +33,7 @@ def requeue(tx: Transaction, routes: Sequence[tuple[int, Route]], replay_id: int
         tx.woken.add(route.destination)
     fresh = deliveries.update().where(among(_d.id, "ids"))
     fresh = fresh.values(
-        due_at=now, ready_at=now, tries=0, first_at=None, generation=_d.generation + 1, replay_id=replay_id
+        due_at=now, ready_at=now, since=now, tries=0, first_at=None, generation=_d.generation + 1, replay_id=replay_id
     )
     tx.run_each(
         fresh.values(undecided=False) if redirected else fresh,

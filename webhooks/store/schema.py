@@ -1,42 +1,64 @@
 """Brings a database up to date, and checks that it is."""
 
 import contextlib
+import math
+import re
 import sqlite3
+import time
 from pathlib import Path
 
 import sqlalchemy as sa
 
-from config.errors import Problem
+from config.errors import Problem, Unavailable
+from webhooks import log
 from webhooks.store import marks
 from webhooks.store.database import Database
 
 MIGRATIONS = Path(__file__).with_name("migrations")
 VERSION_TABLE = "hookline_version"
+_LASTING = re.compile(r"authentication failed|no password|does not exist|pg_hba|certificate|invalid")
 
 
 class Behind(Problem):
     """Migrations are still to be run."""
 
 
-def migrate(database: Database) -> None:
+def wait_for(database: Database) -> None:
+    """Until PostgreSQL answers. What waiting will not mend, such as a wrong password, is raised."""
+    said_at = -math.inf
+    while not database.file:
+        try:
+            revision_of(database)
+            return
+        except Unavailable as outage:
+            if _LASTING.search(str(outage)):
+                raise
+            if time.monotonic() - said_at > 10:
+                said_at = time.monotonic()
+                log.warning("waiting for the database", error=str(outage))
+        time.sleep(0.25)
+
+
+def migrate(database: Database, revision: str = "head") -> None:
     """Safe to run from several processes at once."""
     from alembic import command
     from alembic.config import Config
 
-    if database.file:
-        _create_file(database.file)
-    if (found := _revision(database)) and found > _latest():
+    if database.disk:
+        database.disk.release_if_full()
+        _create_file(database.disk.file)
+    if (found := revision_of(database)) and found > _latest():
         check(database)
     with database.write(patience=600) as transaction:
         transaction.lock("migrations")
         config = Config(attributes={"connection": transaction.connection})
         config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
-        command.upgrade(config, "head")
+        command.upgrade(config, revision)
         marks.instance_key(transaction)
 
 
 def check(database: Database) -> None:
-    found = _revision(database)
+    found = revision_of(database)
     if not found or found < _latest():
         raise Behind("The database is not set up for this version of Hookline. Run `hookline migrate`.")
     if found > _latest():
@@ -47,7 +69,7 @@ def _latest() -> str:
     return max(path.name[:4] for path in MIGRATIONS.glob("versions/[0-9]*.py"))
 
 
-def _revision(database: Database) -> str | None:
+def revision_of(database: Database) -> str | None:
     try:
         with database.read() as transaction:
             if not sa.inspect(transaction.connection).has_table(VERSION_TABLE):

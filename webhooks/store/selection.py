@@ -4,9 +4,7 @@ import math
 import re
 from collections.abc import Iterable
 from datetime import UTC, datetime
-from json import dumps
 from typing import Any
-from urllib.parse import quote, quote_plus
 
 import sqlalchemy as sa
 from msgspec import Struct, structs
@@ -14,11 +12,11 @@ from msgspec import Struct, structs
 from config import units, values
 from config.errors import Misuse, suggest
 from webhooks.log import printable
-from webhooks.store import states
+from webhooks.store import searching, states
 from webhooks.store.database import Transaction
-from webhooks.store.dialects import Contains, among
+from webhooks.store.dialects import among
 from webhooks.store.records import REASONS, first_event_id
-from webhooks.store.tables import dead_letters, deliveries, events, payloads
+from webhooks.store.tables import dead_letters, deliveries, events
 
 Conditions = list[sa.ColumnElement[bool]]
 FILTERS = ("destination", "source", "type", "reason", "http_status", "search", "since", "until")
@@ -88,34 +86,41 @@ _READERS: dict[str, values.Reader[Any]] = {
     "reason": values.one_of(*REASONS),
     "http_status": values.whole(100, 999),
     "since": lambda value: units.moment(str(value)),
-    "until": lambda value: units.moment(str(value)),
+    "until": lambda value: units.moment(str(value), end=True),
     "all": values.flag,
 }
 
 
-def for_letters(selection: Selection) -> Conditions:
+def for_letters(tx: Transaction, selection: Selection) -> Conditions:
     """Open dead letters. Those of management tasks are found only by their id or their reason."""
     letter = dead_letters.c
-    conditions = _shared(structs.replace(selection, type=None), dead_letters, letter.failed_at)
+    conditions = _shared(selection, dead_letters)
     conditions += [] if selection.type is None else [like(letter.type, selection.type)]
+    conditions += [] if selection.since is None else [letter.failed_at >= selection.since]
+    conditions += [] if selection.until is None else [letter.failed_at <= selection.until]
     if selection.ids:  # found by key, not by walking the index of open letters
-        return [*conditions, letter.state + "" == states.OPEN]
-    apart = [] if selection.reason == "task_error" else [letter.destination.is_not(None)]
-    return [*conditions, *apart, letter.state == states.OPEN]
+        conditions.append(letter.state + "" == states.OPEN)
+    else:
+        conditions += [] if selection.reason == "task_error" else [letter.destination.is_not(None)]
+        conditions.append(letter.state == states.OPEN)
+    return _searched(tx, selection, letter.event_id, conditions)
 
 
 def for_deliveries(tx: Transaction, selection: Selection, *, listing: bool = True) -> Conditions:
     """Unfinished deliveries."""
-    conditions = _shared(selection, deliveries, None) + _arrived(selection, deliveries.c.event_id)
-    unfinished = deliveries.c.state.in_(states.UNFINISHED)
-    if not listing:
-        return [*conditions, unfinished]
-    # A few are quickest to find by their state. Many are quickest to meet in the order of their ids.
-    few = tx.values(
-        sa.select(deliveries.c.id).where(unfinished, *_equal(selection, deliveries, "destination")).limit(_FEW)
-    )
-    walk = (deliveries.c.state + "").in_(states.UNFINISHED)
-    return [*conditions, walk, *([among(deliveries.c.id, few)] if len(few) < _FEW else [])]
+    d = deliveries.c
+    conditions = _shared(selection, deliveries) + _arrived(selection, d.event_id)
+    if selection.type is not None:
+        typed = sa.select(events.c.id).where(events.c.id == d.event_id, like(events.c.type, selection.type))
+        conditions.append(typed.scalar_subquery().is_not(None))
+    unfinished = d.state.in_(states.UNFINISHED)
+    if listing:
+        # A few are quickest to find by their state. Many are quickest to meet in the order of their ids.
+        few = tx.values(sa.select(d.id).where(unfinished, *_equal(selection, deliveries, "destination")).limit(_FEW))
+        conditions += [(d.state + "").in_(states.UNFINISHED), *([among(d.id, few)] if len(few) < _FEW else [])]
+    else:
+        conditions.append(unfinished)
+    return _searched(tx, selection, d.event_id, conditions)
 
 
 def of_arrival(selection: Selection) -> Conditions:
@@ -123,14 +128,9 @@ def of_arrival(selection: Selection) -> Conditions:
     return _equal(selection, deliveries, "source") + _arrived(selection, deliveries.c.event_id)
 
 
-def searching(selection: Selection, table: sa.Table) -> Conditions:
-    """The search alone, for lists, which bound it."""
-    only = Selection(search=selection.search)
-    return _content(only) if table is events else _shared(only, table, None)
-
-
 def for_events(tx: Transaction, selection: Selection) -> Conditions:
-    conditions = _arrived(selection, events.c.id) + _equal(selection, events, "source") + _content(selection)
+    conditions = _arrived(selection, events.c.id) + _equal(selection, events, "source")
+    conditions += [] if selection.type is None else [like(events.c.type, selection.type)]
     if selection.ids:
         conditions.append(among(events.c.id, selection.ids))
     if delivered := _equal(selection, deliveries, "destination", "reason", "http_status"):
@@ -139,15 +139,7 @@ def for_events(tx: Transaction, selection: Selection) -> Conditions:
         few = tx.values(indexed.limit(_FEW))
         walk = matching.where(deliveries.c.event_id == events.c.id).limit(1).correlate(events).scalar_subquery()
         conditions.append(among(events.c.id, few) if len(few) < _FEW else walk.is_not(None))
-    return conditions
-
-
-def holding(text: str, table: sa.FromClause) -> sa.ColumnElement[bool]:
-    """Whether a request's body, query or headers hold the text, as it is or as JSON or a form would write it."""
-    spellings = sorted({text, dumps(text)[1:-1], dumps(text)[1:-1].replace("/", "\\/"), quote_plus(text), quote(text)})
-    in_body = [Contains(table.c.body, sa.literal(spelling.encode(), sa.LargeBinary)) for spelling in spellings]
-    in_query = [table.c.query.contains(spelling, autoescape=True) for spelling in spellings]
-    return sa.or_(*in_body, *in_query, table.c.headers.contains(dumps(text)[1:-1], autoescape=True))
+    return _searched(tx, selection, events.c.id, conditions)
 
 
 def like(column: sa.ColumnElement[Any], glob: str) -> sa.ColumnElement[bool]:
@@ -156,21 +148,13 @@ def like(column: sa.ColumnElement[Any], glob: str) -> sa.ColumnElement[bool]:
     return column.like(re.sub(r"([%_!])", r"!\1", glob).replace("*", "%").replace("?", "_"), escape="!")
 
 
-def _shared(selection: Selection, table: sa.Table, time: sa.Column[Any] | None) -> Conditions:
+def _shared(selection: Selection, table: sa.Table) -> Conditions:
     conditions = _equal(selection, table, "destination", "source", "reason", "http_status")
     if selection.ids:  # an event's id stands for all of its rows
         numbers = [int(text) for text in selection.ids if re.fullmatch(r"[0-9]{1,18}", text)]
         of_events = sa.select(table.c.id).where(among(table.c.event_id, selection.ids)).correlate(None)
         by_number = among(table.c.id, numbers)
         conditions.append(by_number if len(numbers) == len(selection.ids) else by_number | table.c.id.in_(of_events))
-    if content := _content(selection):
-        conditions.append(
-            sa.select(events.c.id).where(events.c.id == table.c.event_id, *content).scalar_subquery().is_not(None)
-        )
-    if time is not None and selection.since is not None:
-        conditions.append(time >= selection.since)
-    if time is not None and selection.until is not None:
-        conditions.append(time <= selection.until)
     return conditions
 
 
@@ -178,12 +162,10 @@ def _equal(selection: Selection, table: sa.Table, *names: str) -> Conditions:
     return [table.c[name] == value for name in names if (value := getattr(selection, name)) is not None]
 
 
-def _content(selection: Selection) -> Conditions:
-    conditions = [] if selection.type is None else [like(events.c.type, selection.type)]
-    if (text := selection.search) is not None:
-        held = sa.select(holding(text, payloads)).where(payloads.c.event_id == events.c.id).correlate(events)
-        conditions.append(sa.or_(events.c.id == text, events.c.provider_id == text, held.scalar_subquery()))
-    return conditions
+def _searched(tx: Transaction, selection: Selection, event_id: sa.Column[Any], others: Conditions) -> Conditions:
+    if selection.search is None:
+        return others
+    return [*others, searching.in_events(tx, selection.search, event_id, sa.select(event_id).where(*others))]
 
 
 def _arrived(selection: Selection, event_id: sa.Column[Any]) -> Conditions:

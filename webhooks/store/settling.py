@@ -68,7 +68,7 @@ def advance(tx: Transaction, destination: Destination, gate: Gate, results: Sequ
     dead: list[tuple[Delivery, str, int | None]] = []
     for result in results:
         delivery, outcome = result.delivery, result.outcome
-        state, wait = policy.decide(destination, delivery, outcome)
+        state, wait = policy.decide(destination, delivery, outcome, now)
         settled.append((result, state, wait))
         circuit.observe(tx, destination, gate, result, now)
         tx.counts[outcome.verdict.value, name] += 1

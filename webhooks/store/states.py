@@ -10,13 +10,15 @@ AWAITING_ACK = "awaiting_ack"
 DELIVERED = "delivered"
 DEAD = "dead"
 DISCARDED = "discarded"
+ERASED = "erased"  # cancelled, since its event was erased
 
 CLAIMABLE = (WAITING, RETRYING, REPLAYING)
 IN_FLIGHT = (QUEUED, RUNNING)
 UNFINISHED = (BLOCKED, *CLAIMABLE, *IN_FLIGHT, AWAITING_ACK)
-ALL = (*UNFINISHED, DELIVERED, DEAD, DISCARDED)
+FINISHED = (DELIVERED, DISCARDED, ERASED)
+ALL = (*UNFINISHED, *FINISHED, DEAD)
 
-# The states of a dead letter, beside DELIVERED (a late acknowledgement) and DISCARDED.
+# The states of a dead letter, beside DELIVERED (a late success), DISCARDED and ERASED.
 OPEN = "open"
 REPLAYED = "replayed"
 

@@ -126,6 +126,7 @@ dead_letters = Table(
     optional("closed_at", Double),
     optional("replay_id", BigInteger),
     optional("task", Text),  # name, arguments and traceback, for a management task
+    optional("cause", Text),  # for `circuit_open`: the destination's latest failure, in a word or two
     Index("hookline_dead_letters_state", "state", "id"),
     Index("hookline_dead_letters_arrival", "state", "delivery_id"),
     Index("hookline_dead_letters_groups", "state", "destination", "reason", "http_status", "failed_at", "type"),
@@ -149,6 +150,15 @@ gates = Table(
     optional("failing_since", Double),
     column("failing_told", Boolean, False),
     column("hastening", Boolean, False),
+    column("new_streak", Integer, 0),
+    column("succeeded_at", Double, 0),
+    column("failed_at", Double, 0),
+    column("failure_took", Double, 0),
+    optional("last_reason", Text),
+    optional("last_status", Integer),
+    column("catching_up", Boolean, False),
+    column("turn", Integer, 0),
+    optional("stalled_since", Double),
 )
 
 replays = Table(
@@ -157,7 +167,7 @@ replays = Table(
     key("id", Serial),
     column("kind", Text),
     column("selection", Text),
-    column("highest", Text),
+    column("highest", Text),  # with `selection`, it bounds a replay that has no plan yet
     optional("to", Text),
     optional("rate", Double),
     column("again", Boolean),
@@ -165,7 +175,7 @@ replays = Table(
     column("created_at", Double),
     column("state", Name),
     column("count", Integer),
-    optional("cursor", Text),
+    optional("cursor", Text),  # only version 0.1 used it
     column("exhausted", Boolean, False),
     column("queued", Integer, 0),
     column("delivered", Integer, 0),
@@ -176,8 +186,41 @@ replays = Table(
     column("next_at", Double, 0),
     column("lease_until", Double, 0),
     optional("finished_at", Double),
+    optional("plan_id", BigInteger),
+    column("position", Integer, 0),  # in its plan
+    column("worked_at", Double, 0),
     Index("hookline_replays_state", "state"),
     sqlite_autoincrement=True,
+)
+
+# What a bulk change counted, so that it changes those rows and no others.
+plans = Table(
+    "hookline_plans",
+    metadata,
+    key("id", Serial),
+    column("created_at", Double),
+    optional("findings", Text),  # what it is for and what it found, once the counting is done
+    column("applied", Boolean, False),
+    sqlite_autoincrement=True,
+)
+
+plan_batches = Table(
+    "hookline_plan_batches",
+    metadata,
+    key("plan_id", BigInteger),
+    key("kind", Name),
+    key("position", Integer),  # of its first id, among all of that kind
+    column("ids", Text),
+)
+
+# Signed requests that were accepted, for providers that allow an old signature and sign no id.
+signatures = Table(
+    "hookline_signatures",
+    metadata,
+    key("digest", Name),
+    column("event_id", Name),
+    column("expires_at", Double),
+    Index("hookline_signatures_expiry", "expires_at"),
 )
 
 expectations = Table(

@@ -1,4 +1,4 @@
-"""The rows that a bulk operation works on: counted first, then walked in batches up to a highest id."""
+"""The rows that a bulk change or an export works on."""
 
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -7,12 +7,14 @@ import sqlalchemy as sa
 
 from webhooks.store import selection as select
 from webhooks.store.database import Transaction
-from webhooks.store.reports import lists, paging
+from webhooks.store.dialects import among
+from webhooks.store.reports import lists
 from webhooks.store.selection import Selection
-from webhooks.store.tables import dead_letters, deliveries, events
+from webhooks.store.tables import dead_letters, deliveries, events, refused
 
 SEARCH_PATIENCE = 600  # seconds; unlike a list's, a search here is not bounded
 Kind = Literal["dead_letters", "events", "deliveries"]
+Query = sa.Select[*tuple[Any, ...]]
 _TABLES = {"dead_letters": dead_letters, "events": events, "deliveries": deliveries}
 
 
@@ -21,31 +23,54 @@ class Targets:
     kind: Kind
     selection: Selection
     erased_too: bool = False
-    by_arrival: bool = False  # dead letters in the order of their deliveries, not of their failures
+    highest: str | None = None  # no row with a higher id
 
-    def count(self, tx: Transaction) -> int:
-        return int(tx.value(sa.select(sa.func.count()).select_from(_TABLES[self.kind]).where(*self._conditions(tx))))
+    @property
+    def key(self) -> sa.Column[Any]:
+        return _TABLES[self.kind].c.id
 
-    def highest(self, tx: Transaction) -> str:
-        """Stopping here keeps an operation from chasing rows that it causes itself."""
-        return str(tx.value(sa.select(sa.func.max(_TABLES[self.kind].c.id))) or "")
+    def parts(self, tx: Transaction) -> dict[str, Query]:
+        """For a plan: each row's id, event and destination, in order of arrival. Management tasks are a part apart."""
+        conditions, columns = self._conditions(tx), _TABLES[self.kind].c
+        if self.kind == "events":
+            return {
+                self.kind: sa.select(columns.id, columns.id.label("event_id"), sa.null())
+                .where(*conditions)
+                .order_by(columns.id)
+            }
+        query = sa.select(columns.id, columns.event_id, columns.destination).where(*conditions)
+        if self.kind == "deliveries":
+            return {self.kind: query.order_by(columns.id)}
+        return {
+            self.kind: query.where(columns.delivery_id > 0).order_by(columns.delivery_id),
+            "tasks": query.where(columns.delivery_id.is_(None)).order_by(columns.id),
+        }
 
-    def batch(self, tx: Transaction, cursor: str | None, highest: str, most: int) -> list[Any]:
-        if not highest:
-            return []
-        table = _TABLES[self.kind]
-        query = lists.LETTERS if self.kind == "dead_letters" else sa.select(table)
-        if self.by_arrival and self.kind == "dead_letters":
-            key = table.c.delivery_id
-            return paging.walk(
-                tx, query.where(table.c.id + 0 <= int(highest), *self._conditions(tx)), key, cursor or "0", most
-            )
-        within = table.c.id <= (highest if self.kind == "events" else int(highest))
-        return paging.walk(tx, query.where(within, *self._conditions(tx)), table.c.id, cursor, most)
+    def rows(self, tx: Transaction) -> Query:
+        """For an export. It stops at today's last row, or under load it would never end."""
+        query = lists.LETTERS if self.kind == "dead_letters" else sa.select(_TABLES[self.kind])
+        last = tx.value(sa.select(sa.func.max(self.key)))
+        return query.where(sa.false() if last is None else self.key <= last, *self._conditions(tx))
 
     def _conditions(self, tx: Transaction) -> select.Conditions:
         if self.kind == "dead_letters":
-            return select.for_letters(self.selection)
-        if self.kind == "deliveries":
-            return select.for_deliveries(tx, self.selection)
-        return select.for_events(tx, self.selection) + ([] if self.erased_too else [events.c.erased_at.is_(None)])
+            conditions = select.for_letters(tx, self.selection)
+        elif self.kind == "deliveries":
+            conditions = select.for_deliveries(tx, self.selection)
+        else:
+            conditions = select.for_events(tx, self.selection)
+            conditions += [] if self.erased_too else [events.c.erased_at.is_(None)]
+        if self.highest is not None:
+            conditions.append(self.key <= (self.highest if self.kind == "events" else int(self.highest or 0)))
+        return conditions
+
+
+def sizes(tx: Transaction, kind: str, ids: list[Any]) -> dict[Any, int]:
+    """Of the bodies behind these rows."""
+    if kind == "dead_letters":
+        query = lists.LETTERS.with_only_columns(dead_letters.c.id, lists.LETTERS.selected_columns.size)
+    elif kind in ("events", "deliveries", "refused"):
+        query = sa.select(*(_TABLES | {"refused": refused})[kind].c["id", "size"])
+    else:
+        return {}
+    return dict(tx.all(query.where(among(query.selected_columns.id, ids))))

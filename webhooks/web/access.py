@@ -6,7 +6,7 @@ import time
 from collections import OrderedDict
 from dataclasses import dataclass, field
 
-from flask import current_app, request
+from flask import current_app, g, request
 from werkzeug.datastructures import WWWAuthenticate
 from werkzeug.exceptions import Forbidden, NotFound, TooManyRequests, Unauthorized
 
@@ -84,3 +84,10 @@ def require_bearer(*, publisher_too: bool = False) -> None:
         )
     if role != "admin" and not publisher_too:
         raise Forbidden("This token can only publish events and register expectations.")
+    g.role = role
+
+
+def require_publishable(name: str) -> None:
+    """A published event is signed for its destinations, which would take it for the provider's own."""
+    if g.role != "admin" and not gateway().source(name).publishable:
+        raise Forbidden(f"The publish token cannot send to {name}. To allow it, set sources.{name}.publishable = true.")

@@ -5,11 +5,14 @@ that are not ASCII, so it would acknowledge damaged events. gunicorn does neithe
 """
 
 import contextlib
+import itertools
+import re
 import socket
 import sys
 import time
 from collections import deque
 from collections.abc import Callable, Iterable
+from email.utils import formatdate
 from functools import lru_cache
 from typing import Any
 from urllib.parse import unquote_to_bytes
@@ -21,7 +24,7 @@ from webhooks.web.errors import BadRequest, failure
 MOST_HEAD = 64 * 2**10  # bytes of request line and headers
 MOST_HEADERS = 200
 HEAD_TIMEOUT = 10  # seconds for them to arrive, from their first byte
-IDLE_TIMEOUT = 75  # longer than the minute for which load balancers keep a connection
+IDLE_TIMEOUT = 120  # longer than load balancers keep a connection: most for a minute, Heroku's for 90 s
 _FIXED = {"wsgi.version": (1, 0), "wsgi.url_scheme": "http", "wsgi.errors": sys.stderr, "wsgi.input_terminated": True}
 _FIXED |= {"SCRIPT_NAME": "", "SERVER_NAME": "localhost", "SERVER_PORT": "80", "SERVER_PROTOCOL": "HTTP/1.1"}
 
@@ -31,7 +34,7 @@ Application = Callable[[dict[str, Any], Callable[..., Any]], Iterable[bytes]]
 class Request:
     """Also the request's `wsgi.input`."""
 
-    __slots__ = ("_connection", "complete", "deadline", "headers", "keep_alive", "method", "parts", "target")
+    __slots__ = ("_connection", "complete", "deadline", "headers", "keep_alive", "method", "modern", "parts", "target")
 
     def __init__(self, connection: "Connection") -> None:
         self._connection = connection
@@ -39,6 +42,7 @@ class Request:
         self.parts: list[bytes] = []
         self.headers: dict[str, str] = {}
         self.complete = self.keep_alive = False
+        self.modern = True  # HTTP/1.1, not 1.0
         self.deadline = 0.0
 
     def read(self, size: int = -1) -> bytes:
@@ -78,7 +82,7 @@ class Connection:
     def more_body(self, request: Request) -> None:
         request.deadline = request.deadline or time.monotonic() + self._upload_timeout()
         try:
-            if request.headers.pop("expect", "").lower() == "100-continue":
+            if request.headers.pop("expect", "").lower() == "100-continue" and request.modern:
                 self._write(b"HTTP/1.1 100 Continue\r\n\r\n")
             time.sleep(0)  # a sender that is always ready must not keep the others waiting
             self._receive(request.deadline - time.monotonic(), 4 * MOST_HEAD)
@@ -133,6 +137,7 @@ class Connection:
 
     def _answer(self, application: Application, request: Request) -> bool:
         """Returns whether the connection can take another request."""
+        _check(request)
         target = request.target.partition(b"#")[0]
         if not target.startswith(b"/"):  # the absolute form, which proxies may use
             target = b"/" + b"".join(target.split(b"/", 3)[3:])
@@ -145,19 +150,26 @@ class Connection:
             "hookline.headers": request.headers,  # WSGI's own names lose the difference between - and _
         }
         body = application(environ, self._start_response)
-        self._send(body, keep_alive := request.keep_alive and request.complete and not self.closing, request.method)
+        keep_alive = request.keep_alive and request.complete and not self.closing
+        self._send(body, keep_alive, request.method, request.modern)
         return keep_alive
 
     def _start_response(self, status: str, headers: list[tuple[str, str]], exc_info: object = None) -> None:
         self._reply = (status, headers)
 
-    def _send(self, body: Iterable[bytes], keep_alive: bool, method: str = "") -> None:
+    def _send(self, body: Iterable[bytes], keep_alive: bool, method: str = "", chunked: bool = True) -> None:
         status, headers = self._reply
         head = f"HTTP/1.1 {status}\r\n" + "".join([f"{name}: {value}\r\n" for name, value in headers])
         head += "" if keep_alive else "connection: close\r\n"
+        lowered = head.lower()
+        head += "" if "\ndate:" in lowered else _date_line(int(time.time()))
         try:
-            if "\ncontent-length:" in head.lower() or status[:3] in ("204", "304") or method == "HEAD":
+            if "\ncontent-length:" in lowered or status[:3] in ("204", "304") or method == "HEAD":
                 return self._write(b"".join([head.encode("latin-1"), b"\r\n", *(() if method == "HEAD" else body)]))
+            if not chunked:  # the end of the connection is the end of the body
+                for part in itertools.chain([f"{head}\r\n".encode("latin-1")], body):
+                    self._write(part)
+                return None
             self._write(f"{head}transfer-encoding: chunked\r\n\r\n".encode("latin-1"))
             for chunk in filter(None, body):
                 self._write(b"%x\r\n%s\r\n" % (len(chunk), chunk))
@@ -201,7 +213,8 @@ class Connection:
     def on_headers_complete(self) -> None:
         assert self._parsing
         self._parsing.method, self._head_bytes = self._parser.get_method().decode(), 0
-        self._parsing.keep_alive = self._parser.should_keep_alive() and self._parser.get_http_version() == "1.1"
+        self._parsing.modern = self._parser.get_http_version() == "1.1"
+        self._parsing.keep_alive = self._parser.should_keep_alive() and self._parsing.modern
         self._ready.append(self._parsing)
 
     def on_body(self, part: bytes) -> None:
@@ -212,6 +225,28 @@ class Connection:
     def on_message_complete(self) -> None:
         assert self._parsing
         self._parsing.complete, self._parsing, self._head_bytes = True, None, 0
+
+
+def _check(request: Request) -> None:
+    """What RFC 9112 has a server refuse, and the parser lets through."""
+    host = request.headers.get("host")
+    if (host is None and request.modern) or (host and not _is_host(host)):
+        raise BadRequest(400, "The request needs one Host header, with a host's name in it.")
+    if coding := request.headers.get("transfer-encoding"):
+        if not request.modern:
+            raise BadRequest(400, "HTTP/1.0 has no Transfer-Encoding. Send a Content-Length.")
+        if coding.strip().lower() != "chunked":
+            raise BadRequest(501, "Transfer-Encoding can only be chunked. To compress, use Content-Encoding.")
+
+
+@lru_cache(64)
+def _is_host(value: str) -> bool:
+    return bool(re.fullmatch(r"[\w.~%!$&'()*+;=:\[\]-]+", value))
+
+
+@lru_cache(1)
+def _date_line(second: int) -> str:
+    return f"date: {formatdate(second, usegmt=True)}\r\n"
 
 
 @lru_cache(1024)

@@ -21,6 +21,7 @@ _CODES = {
     413: "too_large",
     429: "too_many_requests",
     431: "too_large",
+    501: "not_implemented",
     503: "unavailable",
 }
 

@@ -45,6 +45,7 @@ class _Store(Collector):
         yield GaugeMetricFamily("hookline_database_up", "1 while the database answers.", found.database)
         yield GaugeMetricFamily("hookline_redis_up", "1 while Redis answers.", found.spooled is not None)
         yield GaugeMetricFamily("hookline_spooled", "Events in Redis that wait for the database.", found.spooled or 0)
+        yield GaugeMetricFamily("hookline_problems", "What `status --check` fails on.", len(found.problems))
         if not found.database:
             return
         yield GaugeMetricFamily("hookline_workers", "Workers with a recent heartbeat.", len(found.workers))
@@ -57,6 +58,8 @@ class _Store(Collector):
             yield _gauge(name, about, {row.name: getattr(row, field) or 0 for row in found.destinations})
         circuits = {row.name: float(row.circuit == "open") for row in found.destinations}
         yield _gauge("circuit_open", "1 while the circuit is open.", circuits)
+        stuck = {row.name: float(bool(row.stuck_since)) for row in found.destinations}
+        yield _gauge("stuck", "1 while due work has not been started for a minute, for no stated reason.", stuck)
         yield from self._attempts([row.name for row in found.destinations])
 
     def _attempts(self, names: list[str]) -> Iterator[Metric]:

@@ -11,7 +11,7 @@ from webhooks.gateway import Gateway
 from webhooks.intake import Intake
 from webhooks.message import Message
 from webhooks.providers.answers import Answer
-from webhooks.providers.scheme import Refusal
+from webhooks.providers.scheme import Drill, Refusal
 from webhooks.providers.tokens import Basic
 from webhooks.quarantine import Quarantine
 from webhooks.sources import Source
@@ -48,7 +48,8 @@ class Receiver:
                     if handshake := source.verify(message, now):
                         return handshake
                 except Refusal as refusal:
-                    self._quarantine.add(source, path, message, refusal, now)
+                    if not isinstance(refusal, Drill):
+                        self._quarantine.add(source, path, message, refusal, now)
                     challenge = (
                         [("www-authenticate", 'Basic realm="hookline"')] if isinstance(source.scheme, Basic) else []
                     )

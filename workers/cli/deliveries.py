@@ -2,11 +2,10 @@
 
 import click
 
-from webhooks.operations import bulk
+from webhooks.planning import Action
 from webhooks.store.reports import lists, summaries
 from webhooks.store.selection import Selection
-from webhooks.store.targets import Targets
-from workers.cli import options, output
+from workers.cli import options, output, plans
 
 
 @click.group()
@@ -34,20 +33,16 @@ def summary(chosen: Selection) -> None:
 
 @deliveries.command()
 @click.option("--to", required=True, metavar="DESTINATION")
-@options.caution
+@plans.caution
 @options.selecting(ids=True)
 def move(chosen: Selection, to: str, dry_run: bool, yes: bool) -> None:
     """Send waiting deliveries to another destination, such as after a rename."""
-    gateway, targets = options.gateway(), Targets("deliveries", chosen)
-    if options.go_ahead("move", "delivery", lambda: bulk.count(gateway, targets), chosen, dry_run, yes):
-        options.report_count("Moved", "delivery", bulk.move_deliveries(gateway, chosen, to, options.actor()), chosen)
+    plans.change(Action.MOVE_DELIVERIES, chosen, dry_run, yes, to)
 
 
 @deliveries.command()
-@options.caution
+@plans.caution
 @options.selecting(ids=True)
 def discard(chosen: Selection, dry_run: bool, yes: bool) -> None:
     """Cancel waiting deliveries. Their events stay until retention removes them."""
-    gateway, targets = options.gateway(), Targets("deliveries", chosen)
-    if options.go_ahead("discard", "delivery", lambda: bulk.count(gateway, targets), chosen, dry_run, yes):
-        options.report_count("Discarded", "delivery", bulk.discard_deliveries(gateway, chosen, options.actor()), chosen)
+    plans.change(Action.DISCARD_DELIVERIES, chosen, dry_run, yes)

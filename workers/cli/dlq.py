@@ -4,11 +4,12 @@ import click
 
 from webhooks.log import printable
 from webhooks.operations import bulk
+from webhooks.planning import Action
 from webhooks.store.reports import details, lists, summaries
 from webhooks.store.selection import Selection
 from webhooks.store.targets import Targets
 from workers.cli import details as printing
-from workers.cli import options, output, replays
+from workers.cli import options, output, plans, replays
 
 
 @click.group()
@@ -48,17 +49,15 @@ def summary(chosen: Selection) -> None:
 @replays.replay_options
 def replay(**arguments: object) -> None:
     """Deliver dead letters again, oldest first, each with a fresh retry budget."""
-    replays.start("dead_letters", **arguments)  # type: ignore[arg-type]
+    replays.start(Action.REPLAY_LETTERS, **arguments)  # type: ignore[arg-type]
 
 
 @dlq.command()
-@options.caution
+@plans.caution
 @options.selecting(ids=True)
 def discard(chosen: Selection, dry_run: bool, yes: bool) -> None:
     """Close dead letters without delivering them. Their events stay until retention removes them."""
-    gateway, targets = options.gateway(), Targets("dead_letters", chosen)
-    if options.go_ahead("discard", "dead letter", lambda: bulk.count(gateway, targets), chosen, dry_run, yes):
-        options.report_count("Discarded", "dead letter", bulk.discard_letters(gateway, chosen, options.actor()), chosen)
+    plans.change(Action.DISCARD_LETTERS, chosen, dry_run, yes)
 
 
 @dlq.command()

@@ -4,11 +4,12 @@ import click
 
 from webhooks.log import printable
 from webhooks.operations import bulk
+from webhooks.planning import Action
 from webhooks.store.reports import details, lists, summaries
 from webhooks.store.selection import Selection
 from webhooks.store.targets import Targets
 from workers.cli import details as printing
-from workers.cli import options, output, replays
+from workers.cli import options, output, plans, replays
 
 
 @click.group()
@@ -41,9 +42,11 @@ def summary(chosen: Selection) -> None:
     books = options.read(summaries.books, chosen)
 
     def for_people() -> None:
-        output.facts((name, getattr(books, name)) for name in ("accepted", "duplicate", "refused", "unrouted"))
+        output.facts(
+            (name, getattr(books, name)) for name in ("accepted", "duplicate", "refused", "unrouted", "erased")
+        )
         output.say()
-        output.table(books.destinations, "destination delivered waiting dead discarded", "No deliveries.")
+        output.table(books.destinations, "destination delivered waiting dead discarded erased", "No deliveries.")
         verdict = "all are accounted for" if books.balanced else f"{books.missing:,} ARE MISSING"
         output.say(f"\nDeliveries owed: {books.routed:,}, and {verdict}.", fg="green" if books.balanced else "red")
 
@@ -63,14 +66,12 @@ def export(chosen: Selection) -> None:
 @replays.replay_options
 def replay(**arguments: object) -> None:
     """Send stored events through today's routes."""
-    replays.start("events", **arguments)  # type: ignore[arg-type]
+    replays.start(Action.REPLAY_EVENTS, **arguments)  # type: ignore[arg-type]
 
 
 @events.command()
-@options.caution
+@plans.caution
 @options.selecting(ids=True)
 def erase(chosen: Selection, dry_run: bool, yes: bool) -> None:
     """Remove every copy of these events' content, and cancel their deliveries. This cannot be undone."""
-    gateway = options.gateway()
-    if options.go_ahead("erase", "event", lambda: bulk.count(gateway, Targets("events", chosen)), chosen, dry_run, yes):
-        options.report_count("Erased", "event", bulk.erase(gateway, chosen, options.actor()), chosen)
+    plans.change(Action.ERASE_EVENTS, chosen, dry_run, yes)

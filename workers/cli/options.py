@@ -4,7 +4,6 @@ import functools
 import getpass
 import os
 import socket
-import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -45,10 +44,6 @@ def stacked(*decorators: Decorator) -> Decorator:
 
 limit = click.option("--limit", type=click.IntRange(0), default=50, show_default=True, help="0 for all.")
 rate = click.option("--rate", callback=reading(units.rate), metavar="N/s", help="At most this fast, such as 50/s.")
-caution = stacked(
-    click.option("--dry-run", is_flag=True, help="Only count."),
-    click.option("--yes", "-y", is_flag=True, help="Do not ask first. Without a terminal, nothing is asked."),
-)
 
 
 def selecting(*, ids: bool) -> Decorator:
@@ -112,22 +107,3 @@ def actor() -> str:
     except (KeyError, OSError):
         user = f"uid {os.getuid()}"
     return f"{user}@{socket.gethostname()}"
-
-
-def go_ahead(
-    verb: str, noun: str, count: Callable[[], int], chosen: selection.Selection, dry_run: bool, yes: bool
-) -> bool:
-    """States the count first. At a terminal, anything but named ids needs a yes."""
-    chosen.require()
-    if dry_run:
-        output.show({"count": (total := count())}, f"Would {verb} {units.counted(total, noun)}.")
-    elif not yes and not chosen.ids and sys.stdin.isatty() and (total := count()):
-        click.confirm(f"{verb.capitalize()} {units.counted(total, noun)}?", abort=True, err=True)
-    return not dry_run
-
-
-def report_count(verb: str, noun: str, count: int, chosen: selection.Selection) -> None:
-    output.show({"count": count}, f"{verb} {units.counted(count, noun)}.")
-    if chosen.ids and not count:
-        output.say(f"No {noun} that this applies to has that id.", aside=True)
-        sys.exit(1)

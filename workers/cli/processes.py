@@ -43,8 +43,9 @@ def demo() -> None:
 
 @click.command()
 @click.option("--with-config", is_flag=True, help="Validate the configuration first.")
+@click.option("--wait", is_flag=True, help="Wait for a database that is still starting.")
 @json_option
-def migrate(with_config: bool) -> None:
+def migrate(with_config: bool, wait: bool) -> None:
     """Bring the database up to date."""
     from webhooks.gateway import Gateway
     from webhooks.store import schema
@@ -53,6 +54,8 @@ def migrate(with_config: bool) -> None:
     gateway = Gateway(environment, need_secrets=True)
     if with_config:
         gateway.setup  # noqa: B018
+    if wait:
+        schema.wait_for(gateway.database)
     schema.migrate(gateway.database)
     show({"migrated": True}, "The database is up to date.")
 

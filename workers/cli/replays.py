@@ -6,15 +6,14 @@ import time
 
 import click
 
-from config.errors import NotFound
 from config.units import counted, spoken
 from webhooks.operations import replay
+from webhooks.planning import Action
 from webhooks.store import replays as states
 from webhooks.store.reports import jobs
 from webhooks.store.reports.jobs import Replay
 from webhooks.store.selection import Selection
-from webhooks.store.targets import Kind
-from workers.cli import options, output
+from workers.cli import options, output, plans
 
 _STALLED = 10  # seconds without progress, after which the cause is looked for
 _no_wait = click.option("--no-wait", is_flag=True, help="Return at once. The replay goes on.")
@@ -23,7 +22,7 @@ replay_options = options.stacked(
     options.rate,
     click.option("--to", metavar="DESTINATION", help="Send them there instead."),
     _no_wait,
-    options.caution,
+    plans.caution,
     options.selecting(ids=True),
 )
 
@@ -69,7 +68,7 @@ def resume(replay_id: int, rate: float | None, no_wait: bool) -> None:
 
 
 def start(
-    kind: Kind,
+    action: Action,
     chosen: Selection,
     rate: float | None,
     to: str | None,
@@ -78,13 +77,9 @@ def start(
     yes: bool,
     again: bool = False,
 ) -> None:
-    gateway, noun = options.gateway(), "event" if kind == "events" else "dead letter"
-    count = functools.partial(replay.count, gateway, kind, chosen, to)
-    if not options.go_ahead("replay", noun, count, chosen, dry_run, yes):
-        return
-    if chosen.ids and not count():
-        raise NotFound(f"No {'stored' if kind == 'events' else 'open'} {noun} has that id.")
-    _conclude(replay.start(gateway, kind, chosen, options.actor(), to=to, rate=rate, again=again), wait=not no_wait)
+    gateway = options.gateway()
+    if plan := plans.agreed(action, chosen, dry_run, yes, to, functools.partial(replay.check, gateway)):
+        _conclude(replay.start(gateway, plan, options.actor(), rate=rate, again=again), wait=not no_wait)
 
 
 def _conclude(job: Replay, wait: bool) -> None:

@@ -28,6 +28,8 @@ _COMMANDS = {
     "expect": ("expectations", "Say that a webhook should come."),
     "expectations": ("expectations", "See which webhooks came, and how late."),
     "actions": ("status", "Show who replayed, discarded or erased what."),
+    "backup": ("backups", "Write a consistent copy of the database, while it runs."),
+    "restore": ("backups", "Replace the database with a backup."),
     "migrate": ("processes", "Bring the database up to date."),
     "web": ("processes", "Run the receiver, the console and the API."),
     "worker": ("processes", "Run a Celery worker."),

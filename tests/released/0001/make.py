@@ -41,7 +41,7 @@ def fill(stack, app):
 
     ids["replayed"] = stack.bury("replayed", 5)
     app.answers["replayed"] = lambda got: (
-        got.json["n"] == 1 and not stack.run("destinations", "pause", "replayed") or 200
+        (got.json["n"] == 1 and not stack.run("destinations", "pause", "replayed")) or 200
     )
     stack.run("dlq", "replay", "--destination", "replayed", "--search", '"n"', "--rate", "2/s", "--no-wait")
     stack.delivery(ids["replayed"][1], "delivered")

@@ -103,7 +103,7 @@ def letter_details(tx: Transaction, rows: list[Any]) -> list[LetterDetail]:
             more |= {"arguments": {"args": task["args"], "kwargs": task["kwargs"]}, "error": task["traceback"]}
         else:
             last = next((a.error for a in reversed(made) if a.started_at.timestamp() <= row.failed_at), None)
-            more["error"] = _HELD if row.reason == "circuit_open" else last
+            more["error"] = _held(last, row.cause) if row.reason == "circuit_open" else last
         found.append(
             LetterDetail(**structs.asdict(lists.letter_row(row)), **more, replay_id=row.replay_id, attempts=made)
         )
@@ -115,6 +115,12 @@ def last_response(tx: Transaction, delivery_id: int) -> tuple[int | None, bytes 
     last = sa.select(*attempts.c["http_status", "response_body", "number"]).where(attempts.c.delivery_id == delivery_id)
     status, body, number = tx.one(last.order_by(attempts.c.number.desc()).limit(1)) or (None, None, 0)
     return status, body, number
+
+
+def _held(own_error: str | None, cause: str | None) -> str:
+    if own_error:
+        return f"{_HELD} Its last attempt: {own_error}"
+    return f"{_HELD} The destination's latest failure: {cause}." if cause else _HELD
 
 
 def _content(event: Event | None) -> dict[str, Any]:

@@ -66,13 +66,17 @@ DELIVERIES = sa.select(deliveries, _LAST_ERROR.limit(1).scalar_subquery().label(
 
 def list_events(tx: Transaction, selection: Selection, limit: int, cursor: str | None = None) -> Page[EventRow]:
     query = sa.select(events).where(*select.for_events(tx, selection.without_search()))
-    found: Page[Any] = page(tx, query, events.c.id, lambda row: row, limit, cursor, select.searching(selection, events))
+    found: Page[Any] = page(tx, query, events.c.id, lambda row: row, limit, cursor, selection.search)
     if text := selection.search:  # an id is found at any age
         keys = [digest(source, text) for source in last_seen(tx, "accepted")]
         exact = [*tx.all(query.where(events.c.id == text)), *tx.all(query.where(among(events.c.dedupe_key, keys)))]
         found.items = ([] if cursor else exact) + [row for row in found.items if row not in exact]
     found.items = event_rows(tx, found.items)
     return found
+
+
+def some_events(tx: Transaction, ids: list[str]) -> list[EventRow]:
+    return event_rows(tx, tx.all(sa.select(events).where(among(events.c.id, ids)).order_by(events.c.id)))
 
 
 def event_rows(tx: Transaction, rows: list[Any]) -> list[EventRow]:
@@ -97,7 +101,7 @@ def event_rows(tx: Transaction, rows: list[Any]) -> list[EventRow]:
 
 def list_deliveries(tx: Transaction, selection: Selection, limit: int, cursor: str | None = None) -> Page[DeliveryRow]:
     query = DELIVERIES.where(*select.for_deliveries(tx, selection.without_search()))
-    return page(tx, query, _d.id, delivery_row, limit, cursor, select.searching(selection, deliveries))
+    return page(tx, query, _d.id, delivery_row, limit, cursor, selection.search)
 
 
 def delivery_row(row: Any) -> DeliveryRow:
@@ -116,8 +120,8 @@ def delivery_row(row: Any) -> DeliveryRow:
 
 
 def list_letters(tx: Transaction, selection: Selection, limit: int, cursor: str | None = None) -> Page[LetterRow]:
-    query = LETTERS.where(*select.for_letters(selection.without_search()))
-    return page(tx, query, dead_letters.c.id, letter_row, limit, cursor, select.searching(selection, dead_letters))
+    query = LETTERS.where(*select.for_letters(tx, selection.without_search()))
+    return page(tx, query, dead_letters.c.id, letter_row, limit, cursor, selection.search)
 
 
 def letter_row(row: Any) -> LetterRow:

@@ -1,7 +1,7 @@
 """Lists, a page at a time and newest first, and walks over everything, oldest first."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any, Generic, TypeVar, overload
 
@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from msgspec import Struct
 
 from config.errors import Misuse
+from webhooks.store import searching
 from webhooks.store.database import Transaction
 
 SEARCHED = 2000  # payloads that one page of a search looks through
@@ -38,11 +39,15 @@ def page(
     convert: Callable[[Any], T],
     limit: int,
     cursor: str | None,
-    search: Sequence[sa.ColumnElement[bool]] = (),
+    search: str | None = None,
 ) -> Page[T]:
     query = query.where(*beyond(key, cursor, newer=False)).order_by(key.desc())
     floor = tx.value(query.with_only_columns(key).offset(SEARCHED - 1).limit(1)) if search else None
-    rows = tx.all(query.where(*search, *([] if floor is None else [key >= floor])).limit(limit + 1))
+    if search:
+        query = query if floor is None else query.where(key >= floor)
+        event_id = key.table.c.get("event_id", key)
+        query = query.where(searching.in_events(tx, search, event_id, query.with_only_columns(event_id)))
+    rows = tx.all(query.limit(limit + 1))
     items = [convert(row) for row in rows[:limit]]
     if len(rows) > limit:
         return Page(items, str(rows[limit - 1].id))

@@ -43,6 +43,7 @@ class DestinationBooks(Struct):
     waiting: int = 0
     dead: int = 0
     discarded: int = 0
+    erased: int = 0  # cancelled by an erasure
 
 
 class Books(Struct):
@@ -50,6 +51,7 @@ class Books(Struct):
     duplicate: int
     refused: int
     unrouted: int
+    erased: int  # of the accepted events
     routed: int  # deliveries that the accepted events were given
     missing: int  # of those, how many are in no destination's row
     balanced: bool
@@ -58,7 +60,7 @@ class Books(Struct):
 
 def letter_groups(tx: Transaction, selection: Selection) -> list[LetterGroup]:
     cause, at = dead_letters.c["destination", "reason", "http_status"], dead_letters.c.failed_at
-    query = sa.select(*cause, _count, sa.func.min(at), sa.func.max(at)).where(*select.for_letters(selection))
+    query = sa.select(*cause, _count, sa.func.min(at), sa.func.max(at)).where(*select.for_letters(tx, selection))
     groups = [
         LetterGroup(name, reason, status, count, when(first), when(last))
         for name, reason, status, count, first, last in tx.all(query.group_by(*cause))
@@ -69,7 +71,7 @@ def letter_groups(tx: Transaction, selection: Selection) -> list[LetterGroup]:
 def letter_histogram(tx: Transaction, selection: Selection, start: float, step: float) -> dict[int, int]:
     """How many failed in each step from `start`."""
     bar = Floor((dead_letters.c.failed_at - start) / step).label("bar")
-    return dict(tx.all(sa.select(bar, _count).where(*select.for_letters(selection)).group_by("bar")))
+    return dict(tx.all(sa.select(bar, _count).where(*select.for_letters(tx, selection)).group_by("bar")))
 
 
 def delivery_groups(tx: Transaction, selection: Selection) -> list[DeliveryGroup]:
@@ -87,7 +89,8 @@ def books(tx: Transaction, selection: Selection) -> Books:
     """Counted from the rows themselves, at one moment: what events were owed against what became of it."""
     chosen = select.for_events(tx, selection)
     owed = (sa.func.sum(events.c.duplicates), sa.func.sum(events.c.routes), _count.filter(events.c.routes == 0))
-    accepted, duplicate, routed, unrouted = (int(n or 0) for n in tx.one(sa.select(_count, *owed).where(*chosen)))
+    totals = tx.one(sa.select(_count, *owed, sa.func.count(events.c.erased_at)).where(*chosen))
+    accepted, duplicate, routed, unrouted, erased = (int(total or 0) for total in totals)
     outcomes = sa.select(_d.state, _d.destination, _count).group_by(_d.state, _d.destination)
     if structs.replace(selection, since=None, until=None, source=None, all=False) == Selection():
         outcomes = outcomes.where(*select.of_arrival(selection))
@@ -101,4 +104,4 @@ def books(tx: Transaction, selection: Selection) -> Books:
         DestinationBooks(name, **row) for name, row in sorted(rows.items()) if selection.destination in (None, name)
     ]
     refused = overview.refused(tx, selection.source, selection.since, selection.until)
-    return Books(accepted, duplicate, refused, unrouted, routed, missing, missing == 0, shown)
+    return Books(accepted, duplicate, refused, unrouted, erased, routed, missing, missing == 0, shown)

@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Meta, Struct, structs
 
 from config import units, values
+from webhooks.planning import Action
 from webhooks.store import selection
 from webhooks.store.reports.jobs import Replay
 from webhooks.store.selection import Selection
@@ -70,6 +71,19 @@ class ReplayLetters(Chosen):
 
 
 class ReplayEvents(ReplayLetters):
+    again: bool = False
+
+
+class MakePlan(ExportFilters, kw_only=True):
+    action: Action
+    ids: list[Text | int] = msgspec.field(default_factory=list)
+    to: Name | None = None
+
+
+class ApplyPlan(Strict):
+    """Both are for replays."""
+
+    rate: Rate | None = None
     again: bool = False
 
 

@@ -6,14 +6,15 @@ from typing import Any, TypeVar
 from flask import request
 
 from config import units, values
-from webhooks import documents
+from webhooks import documents, planning
 from webhooks.message import Message, tracing
 from webhooks.operations import bulk, checkup, flow, publishing, replay, status, trial
+from webhooks.planning import Action
 from webhooks.store.records import Receipt
 from webhooks.store.reports import details, jobs, lists, summaries, waits
 from webhooks.store.reports.paging import Page
-from webhooks.store.targets import Kind, Targets
-from webhooks.web.access import client_address, gateway
+from webhooks.store.targets import Targets
+from webhooks.web.access import client_address, gateway, require_publishable
 from webhooks.web.api import shapes
 from webhooks.web.api.endpoints import blueprint, endpoint
 from webhooks.web.api.shapes import Chosen, Count, ExportFilters, Filters, Id, Name, Pace, PagedFilters, Paging
@@ -37,6 +38,7 @@ def check() -> list[checkup.Finding]:
 @endpoint("POST", "/events", for_publishers=True)
 def publish(body: shapes.Publish) -> Receipt:
     """Publish an event, with no signature."""
+    require_publishable(body.source)
     key = documents.key(body.idempotency_key) or request.headers.get("idempotency-key")
     delay = shapes.seconds("delay", body.delay)
     event = publishing.arrival(gateway(), body.source, _message(body), type=body.type, delay=delay, key=key)
@@ -76,13 +78,13 @@ def show_event(id: str) -> details.EventDetail:
 @endpoint("POST", "/events/replay")
 def replay_events(body: shapes.ReplayEvents) -> shapes.Started:
     """Send stored events through today's routes."""
-    return _replay("events", body, again=body.again)
+    return _replay(Action.REPLAY_EVENTS, body, again=body.again)
 
 
 @endpoint("POST", "/events/erase")
 def erase_events(body: Chosen) -> Count:
     """Remove every copy of these events' content."""
-    return _counted("events", body, bulk.erase)
+    return _change(Action.ERASE_EVENTS, body)
 
 
 @endpoint("GET", "/deliveries")
@@ -100,13 +102,13 @@ def summarize_deliveries(query: Filters) -> list[summaries.DeliveryGroup]:
 @endpoint("POST", "/deliveries/move")
 def move_deliveries(body: shapes.Move) -> Count:
     """Send waiting deliveries to another destination."""
-    return _counted("deliveries", body, bulk.move_deliveries, body.to)
+    return _change(Action.MOVE_DELIVERIES, body, body.to)
 
 
 @endpoint("POST", "/deliveries/discard")
 def discard_deliveries(body: Chosen) -> Count:
     """Cancel waiting deliveries."""
-    return _counted("deliveries", body, bulk.discard_deliveries)
+    return _change(Action.DISCARD_DELIVERIES, body)
 
 
 @endpoint("GET", "/dead-letters")
@@ -136,13 +138,28 @@ def show_dead_letter(id: Id) -> details.LetterDetail:
 @endpoint("POST", "/dead-letters/replay")
 def replay_dead_letters(body: shapes.ReplayLetters) -> shapes.Started:
     """Deliver dead letters again."""
-    return _replay("dead_letters", body)
+    return _replay(Action.REPLAY_LETTERS, body)
 
 
 @endpoint("POST", "/dead-letters/discard")
 def discard_dead_letters(body: Chosen) -> Count:
     """Close dead letters without delivering them."""
-    return _counted("dead_letters", body, bulk.discard_letters)
+    return _change(Action.DISCARD_LETTERS, body)
+
+
+@endpoint("POST", "/plans")
+def make_plan(body: shapes.MakePlan) -> planning.Plan:
+    """Count what a bulk change would change, and keep that for a day."""
+    return planning.make(gateway(), body.action, body.chosen(), body.to)
+
+
+@endpoint("POST", "/plans/{id}/apply")
+def apply_plan(id: Id, body: shapes.ApplyPlan) -> shapes.Started:
+    """Change what the plan counted, and nothing else."""
+    plan = planning.load(gateway(), id)
+    if plan.action.verb != "replay":
+        return shapes.Started(bulk.apply(gateway(), plan, _actor()))
+    return shapes.Started(plan.count, replay.start(gateway(), plan, _actor(), rate=_rate(body.rate), again=body.again))
 
 
 @endpoint("GET", "/replays")
@@ -243,15 +260,14 @@ def _message(event: shapes.Publish) -> Message:
     )
 
 
-def _counted(kind: Kind, body: Chosen, act: Callable[..., int], *more: str) -> Count:
-    if body.dry_run:
-        return Count(bulk.count(gateway(), Targets(kind, body.chosen())))
-    return Count(act(gateway(), body.chosen(), *more, _actor()))
+def _change(action: Action, body: Chosen, to: str | None = None) -> Count:
+    plan = planning.make(gateway(), action, body.chosen(), to, keep=not body.dry_run)
+    return Count(plan.count if body.dry_run else bulk.apply(gateway(), plan, _actor()))
 
 
-def _replay(kind: Kind, body: shapes.ReplayLetters, again: bool = False) -> shapes.Started:
+def _replay(action: Action, body: shapes.ReplayLetters, again: bool = False) -> shapes.Started:
     rate = _rate(body.rate)
-    if body.dry_run:
-        return shapes.Started(replay.count(gateway(), kind, body.chosen(), body.to))
-    job = replay.start(gateway(), kind, body.chosen(), _actor(), to=body.to, rate=rate, again=again)
-    return shapes.Started(job.count, job)
+    plan = planning.make(gateway(), action, body.chosen(), body.to, keep=not body.dry_run)
+    replay.check(gateway(), plan)
+    job = None if body.dry_run else replay.start(gateway(), plan, _actor(), rate=rate, again=again)
+    return shapes.Started(plan.count, job)

@@ -11,8 +11,10 @@ from itsdangerous import BadData, URLSafeTimedSerializer
 from werkzeug.datastructures import MultiDict
 from werkzeug.exceptions import Forbidden
 
+from config.errors import Unavailable
 from webhooks.acknowledging import instance_key
 from webhooks.providers.scheme import same
+from webhooks.store import marks
 from webhooks.web import access, errors
 
 blueprint = Blueprint(
@@ -20,6 +22,7 @@ blueprint = Blueprint(
 )
 
 _COOKIE, _LIFETIME = "hookline_session", 12 * 3600
+_ENDED = "logged out "
 _POLICY = (
     "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; "
     "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
@@ -45,6 +48,9 @@ def guard() -> Any:
     try:
         g.session = _signer().loads(request.cookies.get(_COOKIE, ""), max_age=_LIFETIME)
     except BadData:
+        g.session = None
+    if not g.session or _logged_out():
+        g.session = None
         return redirect(url_for(".login", next=request.full_path.rstrip("?") if request.method == "GET" else None))
     if request.method == "POST" and not same(g.form.get("csrf", ""), g.session["csrf"]):
         raise Forbidden("This form is out of date. Go back, reload the page and try again.")
@@ -85,9 +91,23 @@ def login() -> Any:
 
 @blueprint.post("/logout")
 def logout() -> Any:
+    """The session is noted as ended, since its cookie may have been copied."""
+    with access.gateway().database.write() as tx:
+        marks.forget_old(tx, _ENDED, tx.now() - 2 * _LIFETIME)
+        marks.put(tx, _ENDED + g.session["csrf"])
     response = redirect(url_for(".login"), 303)
     response.delete_cookie(_COOKIE, path="/admin")
     return response
+
+
+def _logged_out() -> bool:
+    try:
+        with access.gateway().database.read(patience=5) as tx:
+            return marks.has(tx, _ENDED + g.session["csrf"])
+    except Unavailable:
+        if request.endpoint == "console.overview":  # which then says only that the database is down
+            return False
+        raise
 
 
 def _signer() -> URLSafeTimedSerializer:

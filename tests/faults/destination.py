@@ -1,0 +1,70 @@
+"""The app that the harness delivers to, and the events that it sends beside the steady load."""
+
+import asyncio
+import itertools
+import json
+import time
+
+from tests.faults.ledger import DESTINATIONS, body_of
+from tests.rig import wire
+
+POISON_LASTS = 20  # seconds, after which the app has been mended for those events
+
+
+class Destination(wire.Sink):
+    """Its faults are called from another thread."""
+
+    def __init__(self, ledger):
+        super().__init__(self._answer)
+        self._ledger, self._status, self._loop = ledger, 200, asyncio.get_running_loop()
+        self._lanes = itertools.count(1000)  # each event here has a lane, and so an order key, of its own
+        self._poisoned_until = {}
+
+    def answer_with(self, status):
+        self._status = status
+
+    def drop(self):
+        self._loop.call_soon_threadsafe(self.drop_connections)
+
+    def replace_host(self):
+        self._loop.call_soon_threadsafe(self.reset_when_used)
+
+    def poison(self, ports, count):
+        lanes = [next(self._lanes) for _ in range(count)]
+        self._poisoned_until |= dict.fromkeys(lanes, time.monotonic() + POISON_LASTS)
+        self._run(self._send(ports, lanes))
+
+    def time_a_new_event(self, ports, most):
+        """The seconds until one has been accepted and has reached every destination, or `most`."""
+        return self._run(self._time(ports, next(self._lanes), most))
+
+    def _run(self, coroutine):
+        return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result()
+
+    async def _send(self, ports, lanes):
+        sender = wire.Sender(ports[lanes[0] % 2])
+        for lane in lanes:
+            while await sender.send(wire.github("/in/again", f"{lane}-1", body_of(lane, 1)), timeout=3) != 200:
+                await asyncio.sleep(0.05)
+            self._ledger.acknowledged.add((lane, 1))
+        await sender.close()
+
+    async def _time(self, ports, lane, most):
+        began = time.monotonic()
+        try:
+            async with asyncio.timeout(most):
+                await self._send(ports, [lane])
+                while not all((name, lane) in self._ledger.lanes_seen for name in DESTINATIONS):
+                    await asyncio.sleep(0.02)
+        except TimeoutError:
+            return most
+        return time.monotonic() - began
+
+    def _answer(self, path, headers, body):
+        if b'"n": 13,' in body and path == "/plain":  # each lane has one event that can only become a dead letter
+            return 410
+        if time.monotonic() < self._poisoned_until.get(json.loads(body)["lane"], 0):
+            return 500
+        if self._status == 200:
+            self._ledger.receive(path[1:], body)
+        return self._status

@@ -1,0 +1,154 @@
+"""The real store on a virtual clock: a script of events and an app's moods go in, and every request comes out."""
+
+import heapq
+import itertools
+import math
+import random
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from tests.rig.store import open_store
+from webhooks.message import Message
+from webhooks.store import accepting, claiming, expiring, gates, results, states
+from webhooks.store.records import Outcome, Result, Verdict
+
+START = 2e9
+
+
+@dataclass
+class Request:
+    number: int
+    at: float
+    until: float
+    ok: bool
+
+
+@dataclass
+class History:
+    arrived: dict = field(default_factory=dict)  # by the event's number, as are the next three
+    sent: dict = field(default_factory=lambda: defaultdict(list))
+    delivered: dict = field(default_factory=dict)
+    died: dict = field(default_factory=dict)
+    good: set = field(default_factory=set)
+    requests: list = field(default_factory=list)
+    opened: list = field(default_factory=list)  # when the circuit did
+
+    def waits(self, since=0, until=math.inf):
+        """How long each good event that arrived in this time took."""
+        chosen = (number for number in self.good if since <= self.arrived[number] < until)
+        return [self.delivered.get(number, math.inf) - self.arrived[number] for number in chosen]
+
+    def busiest(self, since, until):
+        """The most requests in any second, and the most at once."""
+        chosen = [request for request in self.requests if since <= request.at < until]
+        a_second = at_once = first = 0
+        ending = []
+        for index, request in enumerate(chosen):
+            while chosen[first].at < request.at - 1:
+                first += 1
+            while ending and ending[0] <= request.at:
+                heapq.heappop(ending)
+            heapq.heappush(ending, request.until)
+            a_second, at_once = max(a_second, index - first + 1), max(at_once, len(ending))
+        return a_second, at_once
+
+
+def stream(chance, rate, since, until, bad=0.0):
+    """Events at random times, as (time, whether it is good)."""
+    while (since := since + chance.expovariate(rate)) < until:
+        yield since, chance.random() >= bad
+
+
+def burst(count, at, good=False):
+    """As fast as the receiver takes them."""
+    return [(at + number / 4000, good) for number in range(count)]
+
+
+def simulate(folder, events, app, seconds, lines="", seed=1):
+    """`app(time, good)` gives a status, or None for no answer, and how long that takes."""
+    random.seed(seed)  # the backoff's jitter
+    config = f'[sources.shop]\nprovider = "none"\n[destinations.app]\nsources = "shop"\nurl = "http://a"\n{lines}'
+    gateway = open_store(folder, f"sqlite:///{folder}/simulated.db", config)
+    worker = _Worker(gateway, app)
+    gateway.database.now = lambda: START + worker.time
+    with gateway.database.write() as tx:  # one commit for all of it, which is many times quicker
+        worker.run(tx, sorted(events), seconds)
+    gateway.database.close()
+    return worker.history
+
+
+class _Worker:
+    """Claims when the dispatcher would: on news, on a result, when the claim said to, and at the sweeper's round."""
+
+    def __init__(self, gateway, app):
+        self.gateway, self.app, self.destination = gateway, app, gateway.destination("app")
+        self.time, self.history, self.flying, self.order = 0.0, History(), [], itertools.count()
+
+    def run(self, tx, events, seconds):
+        events, claim_at, swept_at = list(enumerate(events))[::-1], math.inf, 0
+        while self.time < seconds:
+            next_event = events[-1][1][0] if events else math.inf
+            next_result = self.flying[0][0] if self.flying else math.inf
+            self.time = max(min(next_event, next_result, claim_at, swept_at + 1), self.time + 0.003)
+            arrived = []
+            while events and events[-1][1][0] <= self.time:
+                arrived.append(events.pop())
+            self.accept(tx, arrived)
+            if self.time >= swept_at + 1:
+                swept_at = self.time
+                claim_at = min(claim_at, self.sweep(tx))
+            if arrived or min(next_result, claim_at) <= self.time:
+                claim_at = self.turn(tx)
+
+    def accept(self, tx, arrived):
+        for number, (at, good) in arrived:
+            self.history.arrived[number] = at
+            self.history.good.update([number] if good else [])
+        messages = (Message({}, b"%d" % number) for number, _ in arrived)
+        if arrived:
+            accepting.accept(tx, [self.gateway.router.arrival("shop", message, tx.now()) for message in messages])
+
+    def sweep(self, tx):
+        for outlook in expiring.outlooks(tx):
+            if outlook.needs_expiry(self.destination, tx.now()):
+                expiring.expire(tx, self.destination, tx.now())
+                for (body,) in tx.connection.exec_driver_sql(_GIVEN_UP):
+                    self.history.died.setdefault(int(body), self.time)
+            return outlook.claim_at - START
+        return math.inf
+
+    def turn(self, tx):
+        finished = []
+        while self.flying and self.flying[0][0] <= self.time:
+            finished.append(heapq.heappop(self.flying)[2:])
+        with gates.held(tx, "app") as gate:
+            was_open = gate.opened_at
+            settled = results.record(tx, self.destination, gate, [result for _, result in finished])
+            made = claiming.claim(tx, self.destination, gate, 64)
+            self.history.opened += [self.time] if gate.opened_at and gate.opened_at != was_open else []
+        for (number, _), (_, state, _) in zip(finished, settled, strict=True):
+            if state in (states.DELIVERED, states.DEAD):
+                (self.history.delivered if state == states.DELIVERED else self.history.died)[number] = self.time
+        for attempt in made.attempts + [claiming.start(tx, self.destination, d.id, d.lease) for d in made.retries]:
+            self.send(attempt)
+        return made.next_at - START
+
+    def send(self, attempt):
+        number = int(attempt.event.message.body)
+        status, took = self.app(self.time, number in self.history.good)
+        if status is None:
+            outcome, took = Outcome(Verdict.FAILED, "timeout"), self.destination.timeout
+        else:
+            outcome = (
+                Outcome(Verdict.DELIVERED) if status == 200 else Outcome(Verdict.FAILED, "http_error", None, status)
+            )
+        self.history.requests.append(Request(number, self.time, self.time + took, status == 200))
+        self.history.sent[number].append(self.time)
+        heapq.heappush(
+            self.flying, (self.time + took, next(self.order), number, Result(attempt.delivery, outcome, took))
+        )
+
+
+_GIVEN_UP = (
+    "SELECT body FROM hookline_dead_letters JOIN hookline_payloads USING (event_id) WHERE reason = 'circuit_open'"
+)

@@ -1,0 +1,296 @@
+"""Nothing is stuck while `check` or `status --check` says that all is well."""
+
+import contextlib
+import os
+import signal
+import sqlite3
+import threading
+import time
+
+import pytest
+
+from tests.rig.mishaps import Clock, RedisPair, SmallDisk
+from tests.rig.servers import Postgres, Redis, free_port
+from tests.rig.stack import flows
+from tests.rig.store import DELIVERED, FAILED, accept, claim, expire, open_store, settle, sql
+from tests.rig.waiting import until
+from webhooks.operations import flow, status
+from webhooks.store import marks
+from webhooks.store.records import Outcome, Verdict
+
+
+@pytest.fixture
+def store(tmp_path, new_database, redis):
+    """With a worker that has a heartbeat and does nothing by itself."""
+
+    def make(lines=""):
+        config = f'[sources.shop]\nprovider = "none"\n[destinations.app]\nsources = "shop"\nurl = "http://a"\n{lines}'
+        gateway, clock = open_store(tmp_path, new_database(), config), [time.time()]
+        gateway.environment.variables["REDIS_URL"] = redis.url
+        gateway.database.now = lambda: clock[0]
+
+        def problems(after):
+            clock[0] += after
+            with gateway.database.write() as tx:
+                marks.put(tx, "worker one", "app")
+            return " ".join(status.read(gateway).problems)
+
+        claim(gateway, "app")
+        accept(gateway, (1, 0), (2, 0))
+        return gateway, problems
+
+    return make
+
+
+def test_due_work_that_is_not_started_for_a_minute_is_stuck(store):
+    gateway, problems = store()
+
+    assert not problems(after=50) and "app: stuck" in problems(after=20)
+
+    settle(gateway, "app", claim(gateway, "app", most=1)[0], DELIVERED)
+    assert not problems(after=1)
+
+
+def test_work_that_keeps_coming_back_untried_is_stuck(store):
+    gateway, problems = store()
+
+    for _ in range(40):
+        for attempt in claim(gateway, "app"):
+            settle(gateway, "app", attempt, Outcome(Verdict.RELEASED))
+        problems(after=2)
+
+    assert claim(gateway, "app") and "app: stuck" in problems(after=1)
+
+
+def test_retries_whose_tasks_never_start_are_stuck(store):
+    gateway, problems = store()
+    for attempt in claim(gateway, "app"):
+        settle(gateway, "app", attempt, FAILED)
+
+    for _ in range(20):
+        problems(after=4)
+        expire(gateway, "app")
+        claim(gateway, "app", start_retries=False)
+
+    assert "app: stuck" in problems(after=1)
+
+
+@pytest.mark.parametrize("lines", ['rate = "1/h"', 'concurrency = 1\ntimeout = "10m"', 'delay = "1h"'])
+def test_work_that_waits_for_a_stated_reason_is_not_stuck(store, lines):
+    gateway, problems = store(lines)
+    for attempt in claim(gateway, "app") * ("rate" in lines):
+        settle(gateway, "app", attempt, DELIVERED)
+
+    assert not problems(after=300)
+
+
+def test_pause_is_a_reason_and_resuming_starts_the_minute(store):
+    gateway, problems = store()
+    flow.pause(gateway, "app", "test")
+    assert not problems(after=300)
+
+    flow.resume(gateway, "app", "test")
+
+    assert not problems(after=50) and "app: stuck" in problems(after=20)
+
+
+def test_too_few_failures_to_open_the_circuit_still_show_in_time(store):
+    gateway, problems = store()
+    for attempt in claim(gateway, "app"):
+        settle(gateway, "app", attempt, FAILED)
+    for _ in range(6):
+        problems(after=51)
+        for attempt in claim(gateway, "app"):
+            settle(gateway, "app", attempt, FAILED)
+
+    assert "app: nothing has succeeded for 5.1 min, the latest HTTP 500" in problems(after=0)
+
+
+def test_deliveries_and_retries_resume_after_redis_fails_over(make_stack, app):
+    with RedisPair() as redis:
+        stack = make_stack(flows(app, app='backoff = "50ms"'), redis=redis.url).up()
+        app.answers["app"] = lambda got: 500 if got.headers["hookline-attempt"] == "1" else 200
+        stack.delivery(stack.send("app"), "delivered")
+
+        redis.fail_over()
+
+        assert stack.delivery(stack.send("app"), "delivered")
+        stack.run("status", "--check")
+
+
+def test_whole_stack_fits_in_twenty_connections_to_redis(make_stack, app):
+    with RedisPair() as redis:
+        names = [f"app{n}" for n in range(12)]
+        stack = make_stack(
+            flows(app, **dict.fromkeys(names, 'backoff = "50ms"\nbreaker_after = 0')), redis=redis.url
+        ).up()
+        app.answers |= dict.fromkeys(names, lambda got: 500 if got.headers["hookline-attempt"] == "1" else 200)
+        until(lambda: (workers := stack.flower("GET", "/api/workers?status=1")) and workers.json())
+
+        for name in names * 15:
+            stack.send(name)
+        stack.flower("GET", "/api/workers?refresh=1")
+        stack.api("GET", "/status")
+        stack.settle()
+
+        assert len(redis.connections) <= 18  # which leaves room for a command
+
+
+@pytest.mark.parametrize(
+    ("options", "login", "cause"),
+    [
+        (("--cluster-enabled", "yes"), "", "cluster mode"),
+        (("--user", "u", "on", ">p", "~*", "resetchannels", "+@all"), "u:p@", "every channel"),
+        (("--user", "u", "on", ">p", "~*", "&hookline:news", "+@all"), "u:p@", "every channel"),
+        (("--user", "u", "on", ">p", "~*", "&*", "+@all", "-eval"), "u:p@", "'eval'"),
+        (("--user", "u", "on", ">p", "~*", "&*", "+@all", "-brpop"), "u:p@", "'brpop'"),
+        (("--rename-command", "EVAL", ""), "", "unknown command"),
+    ],
+    ids=["cluster", "no channels", "one channel", "no eval", "no brpop", "renamed"],
+)
+def test_redis_that_cannot_carry_a_wake_up_is_named(make_stack, app, tmp_path, options, login, cause):
+    with Redis(*options, "--cluster-port", str(free_port())) as redis:
+        if "cluster" in cause:
+            redis.client.execute_command("CLUSTER ADDSLOTS", *range(16384))
+        stack = make_stack(flows(app, app=""), f"sqlite:///{tmp_path}/db", redis.url.replace("//", f"//{login}"))
+        stack.run("migrate")
+
+        assert cause in stack.run("check", code=1).stdout
+
+        stack.web()
+        until(lambda: cause in stack.log)
+
+
+def test_redis_user_with_the_rights_that_the_manual_names_will_do(make_stack, app):
+    with Redis("--user", "u", "on", ">p", "~hookline:*", "&*", "+@all", "-@dangerous") as redis:
+        stack = make_stack(flows(app, app=""), redis=redis.url.replace("//", "//u:p@"))
+        stack.run("check")
+
+        assert app.delivery_of(stack.up().send("app"))
+
+
+@pytest.mark.parametrize("database", ["sqlite", "postgresql"])
+def test_delivery_goes_on_when_the_clock_steps_back_after_an_outage(make_stack, app, database):
+    with Clock() as clock, contextlib.ExitStack() as servers:
+        url = servers.enter_context(Postgres(**clock.variables)).new_database() if database == "postgresql" else None
+        config = flows(app, app='backoff = "2s"', paced='rate = "10/s"')
+        stack = make_stack(config, url, **({} if url else clock.variables)).up()
+        app.answers["app"] = lambda got: (503, b"", {"Retry-After": "3"}) if len(app.at("app")) <= 12 else 200
+        for name in ["paced"] * 40 + ["app"] * 12:
+            stack.send(name)
+        app.wait("app")
+
+        clock.step(-600)
+
+        until(
+            lambda: (
+                stack.cli("events", "show", stack.send("paced"))["received_at"]
+                < stack.cli("events", "list")[0]["received_at"]
+            )
+        )
+        stack.send("app")
+        assert stack.settle().destinations[0].delivered == 13
+
+
+def test_success_is_kept_when_an_outage_outlasts_its_lease(make_stack, app):
+    stack = make_stack(flows(app, app='timeout = "2s"\nretries = 0', other="")).up()
+    stack.delivery(stack.send("other"), "delivered")
+    locked = threading.Event()
+    app.answers["app"] = lambda got: locked.wait(30) and 200
+    got = app.delivery_of(stack.send("app"))
+
+    with contextlib.closing(sqlite3.connect(stack.gateway.database.file, timeout=30)) as holder:
+        holder.execute("BEGIN IMMEDIATE")
+        locked.set()
+        until(lambda: time.monotonic() > got.at + 10)
+
+    assert [attempt.outcome for attempt in stack.delivery(got.event_id, "delivered").attempts] == ["delivered"]
+    assert len(app.at("app")) == 1 and '"dead letter"' not in stack.log
+
+
+def test_success_that_comes_after_its_lease_was_taken_back_closes_the_dead_letter(store):
+    gateway, problems = store("retries = 0")
+    late, failed = claim(gateway, "app")
+    problems(after=40)
+    expire(gateway, "app")
+
+    settle(gateway, "app", late, Outcome(Verdict.DELIVERED, http_status=200))
+    settle(gateway, "app", failed, FAILED)
+
+    url = gateway.environment.database_url
+    assert sql(url, "SELECT state FROM hookline_dead_letters ORDER BY delivery_id") == [("delivered",), ("open",)]
+    assert sql(url, "SELECT outcome, reason, http_status FROM hookline_attempts ORDER BY delivery_id") == [
+        ("delivered", None, 200),
+        ("failed", "worker_lost", None),
+    ]
+
+
+def test_sqlite_checkpoints_only_under_the_write_lock(make_stack, app):
+    """One that starts while another connection commits can lose that commit, before SQLite 3.51.3."""
+    stack = make_stack(flows(app, app="")).up()
+    stack.delivery(stack.send("app"), "delivered")
+    file, worker = stack.gateway.database.file, stack.child("worker")
+    with stack.gateway.database.write() as tx:
+        assert tx.connection.exec_driver_sql("PRAGMA wal_autocheckpoint").scalar() == 0
+
+    with contextlib.closing(sqlite3.connect(file, timeout=30, isolation_level=None)) as holder:
+        holder.execute("BEGIN IMMEDIATE")
+        os.kill(worker, signal.SIGSTOP)
+        holder.executescript("CREATE TABLE filler AS SELECT zeroblob(2000000); BEGIN IMMEDIATE")
+        os.kill(worker, signal.SIGCONT)
+        size, locked_at = file.stat().st_size, time.monotonic()
+        until(lambda: time.monotonic() > locked_at + 3)
+        assert file.stat().st_size == size
+
+    until(lambda: file.stat().st_size > size)
+
+
+@pytest.fixture
+def disk():
+    with SmallDisk(60) as made:
+        if not made.mounted:
+            pytest.skip("needs the right to mount a small disk")
+        yield made
+
+
+@pytest.mark.parametrize("filler", ["events", "another program"])
+def test_disk_that_fills_is_foretold_and_named_and_retention_still_frees_space(disk, make_stack, app, filler):
+    config = flows(app, app="") + f'[destinations.alerts]\nsources = "hookline"\nurl = "{app.url}/alerts"'
+    stack, body = make_stack(config, HOOKLINE_DATA=str(disk.path / "data")).up(), os.urandom(200_000)
+    stack.gateway.environment.variables["HOOKLINE_DATA"] = str(disk.path / "data")
+    for _ in range(100):
+        stack.send("app", body)
+    stack.settle()
+    if filler == "another program":
+        disk.fill(leaving=8_000_000)
+        app.wait("alerts")
+        disk.fill()
+    until(lambda: stack.post("app", body).status == 503, every=0.01)
+
+    assert "disk has" in app.wait("alerts")[0].json["text"]
+    shown = stack.run("status", "--check", code=1).stdout
+    assert f"The disk that holds {disk.path}" in shown and "No worker" not in shown
+
+    stack.supervisor.terminate()
+    stack.supervisor.wait()
+    stack.configure('retention = "1s"\n' + config)
+    stack.spawn(stack.command, "up")
+    until(lambda: stack.books(source="app").accepted == 0)
+    until(lambda: stack.post("app", body).status == 200)
+    assert "Traceback" not in stack.log
+
+
+def test_up_waits_for_a_database_that_is_still_starting(make_stack, app):
+    with Postgres() as postgres:
+        stack = make_stack(flows(app, app=""), postgres.new_database())
+        postgres.kill()
+        up = stack.spawn(stack.command, "up")
+        until(lambda: "waiting for the database" in stack.log)
+
+        postgres.start()
+
+        stack.wait_until_ready(up)
+        up.terminate()
+        up.wait()
+        stack.variables["DATABASE_URL"] = postgres.url("misspelt")
+        assert "does not exist" in stack.run("up", code=1).stderr

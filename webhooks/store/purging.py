@@ -1,0 +1,67 @@
+"""Retention: deletes what has aged, a batch at a time."""
+
+import sqlalchemy as sa
+
+from webhooks.store import plans, replays, states
+from webhooks.store.database import Transaction
+from webhooks.store.dialects import among
+from webhooks.store.records import first_event_id
+from webhooks.store.tables import (
+    actions,
+    attempts,
+    counts,
+    dead_letters,
+    deliveries,
+    events,
+    expectations,
+    payloads,
+    refused,
+    signatures,
+)
+from webhooks.store.tables import replays as replay_table
+
+BATCH_BYTES = 8 * 2**20
+_BATCH = 250
+_d = deliveries.c
+
+
+def purge_events(tx: Transaction, before: float, after_id: str, most_bytes: int) -> tuple[int, str | None]:
+    """Deletes one batch of events that were finished by `before`. Returns how many, and where to go on."""
+    old = sa.select(events.c.id, events.c.size).where(events.c.id > after_id, events.c.id < first_event_id(before))
+    ids, room = [], most_bytes
+    for event_id, size in tx.all(old.order_by(events.c.id).limit(_BATCH).with_for_update(skip_locked=True)):
+        ids.append(event_id)
+        if (room := room - size) < 0:
+            break
+    theirs = tx.all(sa.select(_d.id, _d.event_id, _d.state, _d.due_at).where(among(_d.event_id, ids)))
+    needed = {row.event_id for row in theirs if row.state not in states.FINISHED or row.due_at > before}
+    if gone := [event_id for event_id in ids if event_id not in needed]:
+        delivery_ids = [row.id for row in theirs if row.event_id not in needed]
+        tx.run(attempts.delete().where(among(attempts.c.delivery_id, delivery_ids)))
+        tx.run(deliveries.delete().where(among(_d.id, delivery_ids)))
+        for column in (dead_letters.c.event_id, payloads.c.event_id, events.c.id):
+            tx.run(column.table.delete().where(among(column, gone)))
+    return len(gone), ids[-1] if ids else None
+
+
+def purge_records(tx: Transaction, before: float, refused_before: float) -> bool:
+    """Deletes one batch of everything else that has aged. Returns whether more is left."""
+    job, letter, x = replay_table.c, dead_letters.c, expectations.c
+    in_use = sa.exists().where(_d.replay_id == job.id)
+    aged = {
+        refused: refused.c.received_at < refused_before,
+        expectations: x.state.in_(("arrived", "late", "overdue")) & (x.deadline < before),
+        replay_table: job.state.in_((replays.FINISHED, replays.CANCELLED)) & (job.finished_at < before) & ~in_use,
+        dead_letters: letter.event_id.is_(None) & (letter.closed_at < before),
+        signatures: signatures.c.expires_at < tx.now(),
+        actions: actions.c.at < min(before, tx.now() - 365 * 86400),
+    }
+    more = plans.purge(tx)
+    for table, condition in aged.items():
+        (key,) = table.primary_key
+        ids = tx.values(sa.select(key).where(condition).limit(_BATCH))
+        more |= bool(ids) and tx.run(table.delete().where(among(key, ids))) == _BATCH
+    oldest = tx.value(sa.select(sa.func.min(counts.c.minute)).where(counts.c.minute > 0))
+    if oldest and oldest < (last := int(min(before, tx.now() - 86400) // 60)):
+        more |= bool(tx.run(counts.delete().where(counts.c.minute.between(1, min(oldest + 10, last - 1)))))
+    return more

@@ -1,0 +1,41 @@
+"""`backup` and `restore`."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from config.environment import Environment
+from config.errors import Misuse
+from config.units import counted
+from webhooks.gateway import Gateway
+from webhooks.operations import backup as operation
+from workers.cli import options, output
+
+
+@click.command()
+@click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
+@click.option("--force", is_flag=True, help="Replace FILE if it exists.")
+@output.json_option
+def backup(file: Path, force: bool) -> None:
+    """Write a consistent copy of the database to FILE, while Hookline runs."""
+    events = operation.write(Gateway(Environment.read()), file, replace=force)
+    output.show({"file": str(file), "events": events}, f"Wrote {file}, with {counted(events, 'event')}.")
+
+
+@click.command()
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.option("--yes", "-y", is_flag=True, help="Replace a database that holds events without asking.")
+@output.json_option
+def restore(file: Path, yes: bool) -> None:
+    """Replace the database with a backup, which may have come from SQLite or PostgreSQL. Stop Hookline first."""
+    gateway = Gateway(Environment.read())
+    events, held = operation.survey(gateway, file)
+    if held != 0 and not yes:
+        present = "damaged database" if held is None else f"database's {counted(held, 'event')}"
+        question = f"Replace the {present} with the backup's {counted(events, 'event')}?"
+        if not sys.stdin.isatty():
+            raise Misuse(f"{question} There is no terminal to ask at, so say --yes.")
+        click.confirm(question, abort=True, err=True)
+    operation.restore(gateway, file, options.actor())
+    output.show({"file": str(file), "events": events}, f"Restored {counted(events, 'event')}. Start Hookline again.")
