@@ -20,6 +20,9 @@ if TYPE_CHECKING:
 
 def celery_app(environment: Environment, *, current: bool) -> "Celery":
     from celery import Celery
+    from kombu.transport import TRANSPORT_ALIASES
+
+    TRANSPORT_ALIASES.update(dict.fromkeys(("redis", "rediss"), "config.transport:Transport"))
 
     # These variables, and the Django fix-up, are meant for the user's own Celery app.
     for name in [name for name in os.environ if name.startswith("CELERY_")]:

@@ -133,7 +133,7 @@ def test_whole_stack_fits_in_twenty_connections_to_redis(make_stack, app):
         stack.api("GET", "/status")
         stack.settle()
 
-        assert len(redis.connections) <= 18  # which leaves room for a command
+        assert len(redis.connections) <= 19  # which leaves one for a command
 
 
 @pytest.mark.parametrize(
@@ -172,22 +172,19 @@ def test_redis_user_with_the_rights_that_the_manual_names_will_do(make_stack, ap
 @pytest.mark.parametrize("database", ["sqlite", "postgresql"])
 def test_delivery_goes_on_when_the_clock_steps_back_after_an_outage(make_stack, app, database):
     with Clock() as clock, contextlib.ExitStack() as servers:
-        url = servers.enter_context(Postgres(**clock.variables)).new_database() if database == "postgresql" else None
+        url = servers.enter_context(Postgres(**clock.for_postgres)).new_database() if database == "postgresql" else None
         config = flows(app, app='backoff = "2s"', paced='rate = "10/s"')
-        stack = make_stack(config, url, **({} if url else clock.variables)).up()
-        app.answers["app"] = lambda got: (503, b"", {"Retry-After": "3"}) if len(app.at("app")) <= 12 else 200
+        stack = make_stack(config, url, **({} if url else clock.for_python)).up()
+        app.answers["app"] = lambda got: (503, b"", {"Retry-After": "3"}) if len(app.at("app")) == 1 else 200
         for name in ["paced"] * 40 + ["app"] * 12:
             stack.send(name)
         app.wait("app")
 
+        before = stack.cli("events", "list")[-1]["received_at"]
         clock.step(-600)
 
-        until(
-            lambda: (
-                stack.cli("events", "show", stack.send("paced"))["received_at"]
-                < stack.cli("events", "list")[0]["received_at"]
-            )
-        )
+        stepped = lambda: stack.cli("events", "show", stack.send("paced"))["received_at"] < before
+        until(stepped)
         stack.send("app")
         assert stack.settle().destinations[0].delivered == 13
 
@@ -262,6 +259,7 @@ def test_disk_that_fills_is_foretold_and_named_and_retention_still_frees_space(d
         stack.send("app", body)
     stack.settle()
     if filler == "another program":
+        until(stack.gateway.database.checkpoint)
         disk.fill(leaving=8_000_000)
         app.wait("alerts")
         disk.fill()

@@ -45,7 +45,7 @@ return needed
 """
 _REMEDIES = {
     r"cluster|same slot": "It is in cluster mode, which Celery cannot use. Use a Redis without it.",
-    r"permission": f"Give its user the keys ~{PREFIX}*, every channel (&*) and every command but the dangerous ones.",
+    r"permission|user executing": f"Give its user every channel and more: ~{PREFIX}* &* +@all -@dangerous",
     r"unknown command": "Hookline needs that command. Turn it on, or use another Redis.",
 }
 
@@ -72,7 +72,8 @@ class Broker:
 
     @property
     def redis(self) -> Redis:
-        return self.client(timeout=1)
+        """Quick enough to be on the way of a provider's answer."""
+        return self.client(timeout=0.5)
 
     @cached_property
     def celery(self) -> "Celery":

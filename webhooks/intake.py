@@ -14,7 +14,7 @@ from webhooks.store import accepting, marks
 from webhooks.store.disk import DiskFull
 from webhooks.store.records import Arrival, Receipt
 
-PATIENCE = 1.4  # seconds for a commit, which leaves time to spool and still answer within two
+PATIENCE = 1.3  # seconds for a commit, which leaves time to spool and still answer within two
 _BYTES_A_SECOND = 10 * 2**20  # more patience for large bodies
 
 

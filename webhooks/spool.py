@@ -88,7 +88,7 @@ class Spool:
 
     @property
     def _quick(self) -> Any:
-        return self._gateway.broker.client(timeout=0.4)
+        return self._gateway.broker.redis
 
     @property
     def _patient(self) -> Any:

@@ -12,6 +12,9 @@ groups:
         expr: max by (destination) (hookline_circuit_open) == 1
         for: 2m
         annotations: {summary: "{{ $labels.destination }} is down. Run: hookline status"}
+      - alert: HooklineIsStuck
+        expr: max by (destination) (hookline_stuck) == 1
+        annotations: {summary: "{{ $labels.destination }} is stuck. Run: hookline check"}
       - alert: HooklineBacklogIsOld
         expr: max by (destination) (hookline_oldest_age_seconds) > 900
         annotations: {summary: "Run: hookline deliveries summary --destination {{ $labels.destination }}"}

@@ -80,10 +80,10 @@ async def run(database, faults, events, seed, rate=500, only=()):
             redis, disk, clock = (parts.enter_context(part) for part in (RedisPair(), SmallDisk(8000), Clock()))
             folder = parts.enter_context(tempfile.TemporaryDirectory(prefix="hookline-faults-"))
             if database == "postgresql":  # whose clock is the one that counts
-                postgres = parts.enter_context(Postgres(disk.path, **clock.variables))
+                postgres = parts.enter_context(Postgres(disk.path, **clock.for_postgres))
                 url, variables = postgres.new_database(), {}
             else:
-                postgres, url, variables = None, f"sqlite:///{disk.path}/hookline.db", clock.variables
+                postgres, url, variables = None, f"sqlite:///{disk.path}/hookline.db", clock.for_python
             stack = parts.enter_context(Stack(folder, _config(sink.url), url, redis.url, **variables))
             cluster = Cluster(stack, redis, postgres, disk, clock, random.Random(seed))
             doing = asyncio.create_task(asyncio.to_thread(_do_faults, cluster, sink, ledger, faults, only))

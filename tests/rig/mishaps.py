@@ -13,6 +13,16 @@ from pathlib import Path
 from tests.rig.servers import Redis, free_port
 from tests.rig.waiting import until
 
+_FAKETIME = "faketime/libfaketimeMT.so.1"
+# libfaketime breaks Python's time.sleep.
+_SITE = """
+import functools, pathlib, time
+
+real = time.time
+offset = functools.lru_cache(1)(lambda _: int(pathlib.Path(__file__).with_name("offset").read_text()))
+time.time = lambda: real() + offset(int(real() * 20))
+"""
+
 
 class RedisPair:
     """Two nodes behind one address. As with a name in DNS, a move leaves open connections where they were."""
@@ -65,15 +75,17 @@ class RedisPair:
 
 
 class Clock:
-    """The time of day of the processes that are started with `variables`, through libfaketime."""
+    """The time of day of the processes that are started with `for_postgres` or `for_python` among their variables."""
 
     def __init__(self):
-        descriptor, name = tempfile.mkstemp(prefix="hookline-clock-")
-        os.close(descriptor)
-        self._file, self.offset = Path(name), 0
-        (library, *_) = glob.glob("/usr/lib*/**/faketime/libfaketimeMT.so.1", recursive=True)
-        self.variables = {"LD_PRELOAD": library, "FAKETIME_TIMESTAMP_FILE": name, "FAKETIME_CACHE_DURATION": "1"}
-        self.variables |= {"FAKETIME_DONT_FAKE_MONOTONIC": "1", "FAKETIME_DISABLE_SHM": "1", "NO_FAKE_STAT": "1"}
+        self._folder, self.offset = Path(tempfile.mkdtemp(prefix="hookline-clock-")), 0
+        self._folder.chmod(0o755)
+        self._file = self._folder / "offset"
+        library = [*glob.glob(f"/usr/lib*/{_FAKETIME}"), *glob.glob(f"/usr/lib*/*/{_FAKETIME}")][0]
+        self.for_postgres = {"LD_PRELOAD": library, "FAKETIME_TIMESTAMP_FILE": str(self._file)}
+        self.for_postgres |= {"FAKETIME_CACHE_DURATION": "1", "FAKETIME_DONT_FAKE_MONOTONIC": "1"}
+        (self._folder / "sitecustomize.py").write_text(_SITE)
+        self.for_python = {"PYTHONPATH": str(self._folder)}
         self.step(0)
 
     def step(self, seconds):
@@ -86,7 +98,7 @@ class Clock:
         return self
 
     def __exit__(self, *_):
-        self._file.unlink()
+        shutil.rmtree(self._folder)
 
 
 class SmallDisk:
