@@ -49,6 +49,19 @@ def test_backup_under_load_restores_whole(make_stack, app, new_database, postgre
         assert [new.request("POST", path, b'{"status": "done"}').json["applied"] for path in paths] == [True, False]
 
 
+def test_copy_of_a_running_database_is_restored_with_its_log(make_stack, app, tmp_path, redis):
+    stack = make_stack(flows(app, app=""), f"sqlite:///{tmp_path}/db", redis.url)
+    stack.run("migrate")
+    web, ids = stack.web(), [stack.send("app") for _ in range(5)]
+    web.kill()
+    web.wait()
+    stack.variables["DATABASE_URL"] = f"sqlite:///{tmp_path}/new"
+
+    stack.run("restore", "db")
+
+    assert [row["id"] for row in stack.cli("events", "list")] == ids[::-1]
+
+
 def test_what_is_not_a_whole_backup_replaces_nothing(make_stack, app, tmp_path, redis):
     stack = make_stack(flows(app, app=""), f"sqlite:///{tmp_path}/db", redis.url)
     stack.run("migrate")

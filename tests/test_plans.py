@@ -114,6 +114,19 @@ def test_text_is_found_in_compressed_bodies_and_what_cannot_be_searched_is_named
     stack.run("events", "erase", "--search", "zoe@example.com", "--yes")
 
 
+@pytest.mark.parametrize("body", [r'"R\u0026D+Zoë"'.encode(), rb'"R\u0026D\u002BZo\u00EB"'])
+def test_text_is_found_as_go_and_dotnet_escape_it(stack, body):
+    stack.send("elsewhere", body)
+
+    assert stack.cli("events", "erase", "--search", "R&D+Zoë", "--yes") == {"count": 1}
+
+
+def test_plan_with_a_destination_that_it_cannot_use_is_refused(stack):
+    bodies = ({"action": "move deliveries"}, {"action": "erase events", "to": "elsewhere"})
+
+    assert [stack.api("POST", "/plans", body | {"all": True}).status for body in bodies] == [400, 400]
+
+
 def test_text_is_erased_from_the_responses_to_other_events(stack):
     stack.app.answers["echoed"] = (500, b"no account for eve@example.com", {})
     event_id = stack.letter(stack.send("echoed", {"customer": 7})).event_id

@@ -141,6 +141,16 @@ def test_destination_with_a_secret_of_its_own_gets_no_signature_of_the_providers
     ]
 
 
+def test_signature_of_a_source_that_has_been_removed_is_kept_from_it_too(stack):
+    body, headers = PROVIDERS["github"].request("")
+    old = stack.gateway.router.arrival("github", Message({k.lower(): v for k, v in headers.items()}, body), time.time())
+    old.source = "removed"
+    with stack.gateway.database.write() as tx:
+        accepting.accept(tx, [old])
+
+    assert "x-hub-signature-256" not in stack.app.delivery_of(old.id, "partner").headers
+
+
 @pytest.mark.parametrize(("name", "age"), [("linear", 7 * 3600 + 60), ("zoom", 85 * 60)])
 def test_retry_with_the_first_signature_is_accepted_once(stack, name, age):
     body, headers = PROVIDERS[name].request("", now=time.time() - age)

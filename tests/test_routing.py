@@ -77,10 +77,11 @@ def test_schema_counts_cents_in_decimal(stack, price, fits):
 
 
 def test_no_value_from_the_environment_appears_in_an_error(stack):
-    stack.app.answers["echoing"] = (401, f"{KEY} is not a key".encode(), {})
+    stack.app.answers["echoing"] = (401, f"{KEY} is not a key".encode(), {"Location": f"/?key={KEY}"})
     letters = [stack.letter(stack.send(name, {"n": "text"})) for name in ("keyed", "leaky", "echoing")]
 
     shown = "".join(stack.run("dlq", "show", letter.id).stdout for letter in letters)
+    shown += stack.run("dlq", "export", "--all").stdout
     shown += stack.run("send", "keyed", "--dry-run").stdout
 
     assert KEY not in shown and "unnamed-secret" not in shown and "${KEY}" in letters[0].error

@@ -9,13 +9,15 @@ import time
 
 import pytest
 
+from config.errors import Unavailable
 from tests.rig.mishaps import Clock, RedisPair, SmallDisk
 from tests.rig.servers import Postgres, Redis, free_port
 from tests.rig.stack import flows
 from tests.rig.store import DELIVERED, FAILED, accept, claim, expire, open_store, settle, sql
 from tests.rig.waiting import until
 from webhooks.operations import flow, status
-from webhooks.store import marks
+from webhooks.spool import Spool
+from webhooks.store import clock_steps, marks
 from webhooks.store.records import Outcome, Verdict
 
 
@@ -62,7 +64,7 @@ def test_work_that_keeps_coming_back_untried_is_stuck(store):
     assert claim(gateway, "app") and "app: stuck" in problems(after=1)
 
 
-def test_retries_whose_tasks_never_start_are_stuck(store):
+def test_retries_whose_tasks_never_start_are_stuck_even_while_new_events_flow(store):
     gateway, problems = store()
     for attempt in claim(gateway, "app"):
         settle(gateway, "app", attempt, FAILED)
@@ -70,7 +72,9 @@ def test_retries_whose_tasks_never_start_are_stuck(store):
     for _ in range(20):
         problems(after=4)
         expire(gateway, "app")
-        claim(gateway, "app", start_retries=False)
+        accept(gateway, (3, 0))
+        for attempt in claim(gateway, "app", start_retries=False):
+            settle(gateway, "app", attempt, DELIVERED)
 
     assert "app: stuck" in problems(after=1)
 
@@ -108,9 +112,9 @@ def test_too_few_failures_to_open_the_circuit_still_show_in_time(store):
 
 def test_deliveries_and_retries_resume_after_redis_fails_over(make_stack, app):
     with RedisPair() as redis:
-        stack = make_stack(flows(app, app='backoff = "50ms"'), redis=redis.url).up()
+        stack = make_stack(flows(app, before='delay = "2s"', app='backoff = "50ms"'), redis=redis.url).up()
         app.answers["app"] = lambda got: 500 if got.headers["hookline-attempt"] == "1" else 200
-        stack.delivery(stack.send("app"), "delivered")
+        stack.delivery(stack.send("before"), "delivered")  # so that the worker has used all of its connections
 
         redis.fail_over()
 
@@ -187,6 +191,34 @@ def test_delivery_goes_on_when_the_clock_steps_back_after_an_outage(make_stack, 
         until(stepped)
         stack.send("app")
         assert stack.settle().destinations[0].delivered == 13
+
+
+def test_retry_that_was_brought_forward_stays_due_when_the_clock_steps_back(store):
+    gateway, problems = store('backoff = "1h"')
+    for attempt in claim(gateway, "app"):
+        settle(gateway, "app", attempt, FAILED)
+    problems(after=900)
+    flow.retry(gateway, "app", "test")
+    problems(after=-600)
+
+    with gateway.database.write() as tx:
+        clock_steps.rewind_deliveries(tx, clock_steps.deliveries_ahead(tx, 601), 601)
+
+    assert claim(gateway, "app")
+
+
+def test_spool_is_looked_for_on_the_new_primary(tmp_path):
+    with RedisPair() as redis:
+        gateway = open_store(tmp_path, f"sqlite:///{tmp_path}/db")
+        gateway.environment.variables["REDIS_URL"] = redis.url
+        assert len(Spool(gateway)) == 0
+
+        redis.fail_over()
+        redis.primary.client.xadd("hookline:spool", {"arrival": "from another web process"})
+
+        with pytest.raises(Unavailable):
+            len(Spool(gateway))
+        assert len(Spool(gateway)) == 1
 
 
 def test_success_is_kept_when_an_outage_outlasts_its_lease(make_stack, app):

@@ -49,13 +49,12 @@ class Tickets:
 
 
 @cache
-def instance_key(gateway: Gateway) -> bytes:
-    with gateway.database.read() as tx:
-        return marks.instance_key(tx)
+def stored_key(gateway: Gateway, name: str) -> bytes:
+    return gateway.database.query(marks.key, name)
 
 
 def tickets(gateway: Gateway) -> Tickets:
-    return Tickets(instance_key(gateway), gateway.environment.public_url)
+    return Tickets(stored_key(gateway, marks.ACK_KEY), gateway.environment.public_url)
 
 
 def acknowledge(gateway: Gateway, ticket: str, ack: Ack) -> bool:

@@ -60,10 +60,11 @@ class Courier:
             outcome = Outcome(Verdict.FAILED, "task_error", f"Hookline failed with {type(error).__name__}: {error}")
         finally:
             self._attempting.discard(me)
+        conceal = self.gateway.settings.conceal
+        outcome.response_headers = outcome.response_headers and conceal.in_bytes(outcome.response_headers)
+        outcome.response_body = outcome.response_body and conceal.in_bytes(outcome.response_body)
         if outcome.error:
-            conceal = self.gateway.settings.conceal
             outcome.error = printable(conceal(outcome.error)[-16_000:], keep="\n\t")
-            outcome.response_body = outcome.response_body and conceal.in_bytes(outcome.response_body)
         return Result(attempt.delivery, outcome, time.monotonic() - began)
 
     def wait_out(self, outage: Unavailable) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct, structs
 
-from config.errors import Unavailable
+from config.errors import Misuse, Unavailable
 from config.units import counted
 from webhooks.gateway import Gateway
 from webhooks.log import printable
@@ -90,6 +90,8 @@ def make(
 ) -> Plan:
     """Changes nothing. A plan that is not kept can be shown, but not applied."""
     selection.require()
+    if action.verb != "replay" and bool(to) != (action is Action.MOVE_DELIVERIES):
+        raise Misuse("A move needs `to`, and only a move or a replay can have it.")
     if named := to or (selection.destination if action is Action.REPLAY_EVENTS else None):
         gateway.destination(named)
     plan = Plan(action=action, selection=selection.forgetting_search(), to=to)

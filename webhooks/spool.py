@@ -16,6 +16,11 @@ from webhooks.store.records import Arrival
 _KEYS = _STREAM, _BYTES = f"{PREFIX}spool", f"{PREFIX}spool:bytes"
 _BATCH, _BATCH_BYTES = 1000, 16 * 2**20
 
+# The write changes nothing. It fails on a node that has been replaced, whose length would stay the same for ever.
+_LENGTH = """
+redis.call('XDEL', KEYS[1], '0-1')
+return redis.call('XLEN', KEYS[1])
+"""
 # Returns how many fitted.
 _ADD = """
 for index = 2, #ARGV do
@@ -52,7 +57,7 @@ class Spool:
 
     def __len__(self) -> int:
         with reaching_redis():
-            return int(self._quick.xlen(_STREAM))
+            return int(self._quick.eval(_LENGTH, 2, *_KEYS))
 
     def add(self, arrivals: Sequence[Arrival]) -> int:
         """Returns how many, from the first, there was room for."""

@@ -58,10 +58,18 @@ class Outlet:
         while self._news.acquire():
             while self._waiting:
                 lines = self._waiting.popleft()
-                with contextlib.suppress(OSError):  # a closed or full log must not stop deliveries
-                    os.write(2, lines)
+                _write_all(lines)
                 self._written += len(lines)
             sleep(_INTERVAL)  # lines gather, so that a busy process is not interrupted for each
+
+
+def _write_all(lines: bytes) -> None:
+    with contextlib.suppress(OSError):  # a closed log, or one on a full disk, must not stop deliveries
+        while lines:
+            try:
+                lines = lines[os.write(2, lines) :]
+            except BlockingIOError:  # whoever started us made it non-blocking
+                _unpatched(time, "sleep")(_INTERVAL)
 
 
 def _unpatched(module: Any, name: str) -> Any:

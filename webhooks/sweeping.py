@@ -32,6 +32,7 @@ class Sweeper:
         self._steady_since = math.inf
         self._clock_offset = math.inf  # so that a step while no worker ran is looked for too
         self._clock_rounds = 0
+        self._clock_step = 0.0
 
     def start(self) -> None:
         """Steps run apart, so that one that is slow or failing holds up no other."""
@@ -99,12 +100,13 @@ class Sweeper:
         offset = self._database.now() - time.monotonic()
         if offset < self._clock_offset - clock_steps.MARGIN:
             self._clock_rounds = _CLOCK_ROUNDS
+            self._clock_step = self._clock_offset - offset if self._clock_offset < math.inf else 0
         self._clock_offset = offset
         if not self._clock_rounds:
             return False
-        if ahead := self._database.query(clock_steps.deliveries_ahead):
+        if ahead := self._database.query(clock_steps.deliveries_ahead, self._clock_step):
             with self._database.write() as tx:
-                clock_steps.rewind_deliveries(tx, ahead)
+                clock_steps.rewind_deliveries(tx, ahead, self._clock_step)
         with self._database.write() as tx:
             clock_steps.rewind_the_rest(tx)
         more = len(ahead) == clock_steps.BATCH

@@ -40,8 +40,9 @@ def claim(gateway, name, most=100, start_retries=True):
     destination = gateway.destination(name)
     with gateway.database.write() as tx, gates.held(tx, name) as gate:
         made = claiming.claim(tx, destination, gate, most)
+    with gateway.database.write() as tx:
         retries = [claiming.start(tx, destination, d.id, d.lease) for d in made.retries if start_retries]
-    return made.attempts + retries
+    return made.attempts + list(filter(None, retries))
 
 
 def settle(gateway, name, attempt, outcome):

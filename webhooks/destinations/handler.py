@@ -79,8 +79,10 @@ class Child:
         """Through the log, so that a handler that prints is not held up by a log that nobody reads."""
         assert self._process.stdout
         with self._process.stdout as output:
-            while line := output.readline(2**16):
+            for count, line in enumerate(iter(lambda: output.readline(2**16), b"")):
                 log.write(line)
+                if count % 100 == 99:  # a pipe that is always ready must not keep the worker to itself
+                    gevent.sleep(0.001)
 
     def _receive(self) -> bytes:
         data = b""

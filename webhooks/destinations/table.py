@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 from collections.abc import Iterator
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 import gevent
@@ -112,7 +113,7 @@ class TableSender:
         if not newer:
             return [(row, False) for one in batch for row in one.rows]
         versions = [
-            (digest(table, repr([row[name] for name in (*keys, newer)])), one.event_id, row)
+            (digest(table, repr([_plain(row[name]) for name in (*keys, newer)])), one.event_id, row)
             for one in sorted(batch, key=lambda one: one.event_id)
             for row in one.rows
         ]
@@ -181,3 +182,8 @@ class TableSender:
                 sql += f" WHERE old.{quote(newer)} IS NULL OR excluded.{quote(newer)} {beats} old.{quote(newer)}"
             self._statements[names, wins_tie] = sql
         return self._statements[names, wins_tie]
+
+
+def _plain(value: object) -> object:
+    """5 and 5.0 are the same number."""
+    return value.as_integer_ratio() if isinstance(value, Decimal) else value

@@ -1,6 +1,7 @@
 """`url`: forwards the event as an HTTP request, signed afresh."""
 
 import base64
+import re
 import time
 from functools import cached_property
 from urllib.parse import unquote_to_bytes, urlsplit
@@ -28,6 +29,7 @@ _OF_OUR_PROXIES = frozenset(
     "cf-connecting-ip cf-connecting-ipv6 cf-connecting-o2o cf-pseudo-ipv4 cf-ipcountry cf-ray cf-visitor cf-ew-via "
     "cf-warp-tag-id cf-worker fastly-client-ip fastly-ssl fly-client-ip fly-region fly-request-id".split()
 )
+_SIGNATURE = re.compile(r"sig|hmac|^svix-")
 _DROPPED = _OF_THE_CONNECTION | _OF_OUR_PROXIES
 _DROPPED_STARTS = (
     *("hookline-", "hookline_"),  # many frameworks read both alike
@@ -89,8 +91,9 @@ class UrlSender:
     def _sign(self, message: Message, event: Event) -> None:
         now, source = time.time(), self._sources.get(event.source)
         renewed = False
-        if source and not self._destination.gets_providers_signature:
-            for name in source.scheme.signature_headers:
+        if not self._destination.gets_providers_signature:
+            # Of a source that has since been removed, only the headers' names say which they are.
+            for name in source.scheme.signature_headers if source else list(filter(_SIGNATURE.search, message.headers)):
                 message.headers.pop(name, None)
         elif source and source.renews:
             source.scheme.sign(message, source.settings.secret[0], now)

@@ -18,6 +18,7 @@ def resume(gateway: Gateway, name: str, actor: str, rate: float | None = None) -
     _require(gateway, name)
     with gateway.database.write() as tx, gates.held(tx, name) as gate:
         gate.paused, gate.catch_up_rate = False, rate
+        gate.unstarted_since = None
         gate.stalled_since = tx.now()  # what waits was not stuck until now
         if gate.opened_at:  # time spent paused is not time held by the circuit
             gate.opened_at, gate.probe_at = tx.now(), 0

@@ -1,7 +1,7 @@
 """Backups. Each is one SQLite file, whichever database it came from, and can be restored into either."""
 
 import contextlib
-import shutil
+import secrets
 import sqlite3
 import tempfile
 from collections.abc import Iterator
@@ -23,8 +23,7 @@ def write(database: Database, file: Path) -> None:
         raise Problem("The database holds nothing of Hookline's, so there is nothing to back up.")
     with _draft(file) as draft:
         if database.file:
-            with contextlib.closing(sqlite3.connect(database.file)) as connection:
-                connection.execute("VACUUM INTO ?", [str(draft)])
+            _copy_file(database.file, draft)
         else:
             with _opened(draft, revision) as copy, database.read(PATIENCE) as source, copy.write() as target:
                 copy_tables(source, target, tables_in(target))
@@ -36,7 +35,7 @@ def write(database: Database, file: Path) -> None:
 def events_in(file: Path) -> int:
     """Raises a Problem unless the file is a sound backup."""
     try:
-        with contextlib.closing(sqlite3.connect(f"{file.resolve().as_uri()}?mode=ro", uri=True)) as connection:
+        with _reading(file) as connection:
             if (verdict := connection.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
                 raise sqlite3.DatabaseError(verdict)
             return int(connection.execute(f"SELECT count(*) FROM {tables.events.name}").fetchone()[0])
@@ -79,7 +78,7 @@ def in_use(database: Database) -> bool:
 def restore(database: Database, file: Path) -> None:
     """Replaces all that the database holds, or on any failure nothing. A backup by an older version is migrated."""
     with _draft(database.file or Path(tempfile.gettempdir(), file.name)) as draft:
-        shutil.copyfile(file, draft)
+        _copy_file(file, draft)
         with _opened(draft, "head") as copy:
             if database.file:
                 with copy.write() as tx:
@@ -94,6 +93,16 @@ def restore(database: Database, file: Path) -> None:
             for suffix in ("-wal", "-shm"):
                 Path(f"{database.file}{suffix}").unlink(missing_ok=True)
             draft.replace(database.file)
+
+
+def _reading(file: Path) -> contextlib.closing[sqlite3.Connection]:
+    return contextlib.closing(sqlite3.connect(f"{file.resolve().as_uri()}?mode=ro", uri=True))
+
+
+def _copy_file(file: Path, draft: Path) -> None:
+    """With whatever is still in its log. SQLite's own backup would start over at every write."""
+    with _reading(file) as connection:
+        connection.execute("VACUUM INTO ?", [str(draft)])
 
 
 @contextlib.contextmanager
@@ -130,6 +139,7 @@ def copy_tables(source: Transaction, target: Transaction, all_tables: list[sa.Ta
 
 def _start_afresh(tx: Transaction) -> None:
     marks.forget_old(tx, "worker ", float("inf"))
+    marks.put(tx, marks.SESSION_KEY, secrets.token_hex(32))  # the backup does not know who has logged out since
     for table in tables.metadata.sorted_tables:
         if table.autoincrement_column is not None:
             dialects.skip_ids(tx.connection, table, _ID_GAP if table is tables.deliveries else 1)

@@ -109,9 +109,11 @@ def claim(tx: Transaction, destination: Destination, gate: Gate, most: int) -> C
 
 def start(tx: Transaction, destination: Destination, delivery_id: int, lease: int) -> Attempt | None:
     """Begins a queued retry, if its lease still stands."""
-    gates.lock(tx, destination.name)
-    found = find(tx, _d.id == delivery_id, _d.lease == lease, _d.state == states.QUEUED)
-    return next(iter(_start(tx, destination, found, lease, tx.now())), None)
+    with gates.held(tx, destination.name) as gate:
+        if not (found := find(tx, _d.id == delivery_id, _d.lease == lease, _d.state == states.QUEUED)):
+            return None
+        gate.unstarted_since = None
+        return _start(tx, destination, found, lease, tx.now())[0]
 
 
 def destination_of(tx: Transaction, delivery_id: int) -> str | None:
@@ -143,6 +145,8 @@ def _note_if_caught_up(tx: Transaction, gate: Gate, due: Due, chosen: list[Deliv
         gate.catch_up_rate = None
     if not due and not load.total:
         gate.stalled_since = None
+    if not due.retrying and not load.retries:
+        gate.unstarted_since = None
 
 
 def _within_queue(tx: Transaction, candidates: list[Delivery]) -> list[Delivery]:

@@ -31,9 +31,12 @@ def elsewhere(tx: Transaction, selection: Selection) -> dict[str, Query]:
         return found
     if requests is not None and not selection.ids:
         source = [_x.source == selection.source] if selection.source else []
-        found["expectations"] = sa.select(_x.id).where(_x.key.contains(text, autoescape=True), *source)
+        found["expectations"] = sa.select(_x.id).where(
+            _x.key.contains(text, autoescape=True), *source, *_during(selection, _x.created_at)
+        )
+    if requests is not None and not (selection.ids or selection.source):
         task = (dead_letters.c.event_id.is_(None), dead_letters.c.task.contains(text, autoescape=True))
-        found["tasks"] = sa.select(dead_letters.c.id).where(*task)
+        found["tasks"] = sa.select(dead_letters.c.id).where(*task, *_during(selection, dead_letters.c.failed_at))
     answered = sa.select(attempts.c.delivery_id).where(
         searching.in_bytes(text, attempts.c.response_body)
         | searching.in_bytes(text, attempts.c.response_headers)
@@ -106,8 +109,12 @@ def _of_refused(selection: Selection) -> Conditions | None:
         return None
     conditions = [among(_r.event_id, selection.ids)] if selection.ids else []
     conditions += [] if selection.source is None else [_r.source == selection.source]
-    conditions += [] if selection.since is None else [_r.received_at >= selection.since]
-    return conditions + ([] if selection.until is None else [_r.received_at <= selection.until])
+    return conditions + _during(selection, _r.received_at)
+
+
+def _during(selection: Selection, time: sa.Column[float]) -> Conditions:
+    conditions = [] if selection.since is None else [time >= selection.since]
+    return conditions + ([] if selection.until is None else [time <= selection.until])
 
 
 def _forget_expectations(tx: Transaction, condition: sa.ColumnElement[bool]) -> list[str]:

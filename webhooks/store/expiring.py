@@ -64,7 +64,7 @@ def expire(tx: Transaction, destination: Destination, now: float) -> tuple[list[
     with gates.held(tx, destination.name) as gate:
         if unstarted := _overdue(tx, gate, states.QUEUED, now):
             requeue(tx, unstarted)
-            gate.stalled_since = gate.stalled_since or now
+            gate.unstarted_since = gate.unstarted_since or now
         lost = [Result(d, _LOST, now - (d.started_at or now)) for d in _overdue(tx, gate, states.RUNNING, now)]
         settled = settling.settle(tx, destination, gate, lost)
         silence = f"No acknowledgement came within {spoken(destination.ack_timeout)}."

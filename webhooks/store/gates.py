@@ -41,6 +41,7 @@ class Gate(Struct):
     catching_up: bool = False  # new events overtake the backlog that a run of failures has left
     turn: int = 0  # whose it is, where several queues share the slots
     stalled_since: float | None = None  # since when work could have been tried, and none has been
+    unstarted_since: float | None = None  # since when retries have been handed to tasks, and no task has started
 
     @property
     def failing(self) -> bool:

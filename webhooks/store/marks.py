@@ -7,6 +7,9 @@ import sqlalchemy as sa
 from webhooks.store.database import Transaction
 from webhooks.store.tables import marks
 
+ACK_KEY = "instance key"
+SESSION_KEY = "session key"
+
 
 def put(tx: Transaction, name: str, value: str = "") -> None:
     row = {"at": tx.now(), "value": value}
@@ -43,9 +46,9 @@ def forget_old(tx: Transaction, prefix: str, before: float) -> None:
     tx.run(marks.delete().where(marks.c.name.startswith(prefix), marks.c.at < before))
 
 
-def instance_key(tx: Transaction) -> bytes:
+def key(tx: Transaction, name: str) -> bytes:
     """A secret that is made once, with the database."""
-    if "" not in (found := under(tx, "instance key")):
-        put(tx, "instance key", secrets.token_hex(32))
-        return instance_key(tx)
+    if "" not in (found := under(tx, name)):
+        put(tx, name, secrets.token_hex(32))
+        return key(tx, name)
     return bytes.fromhex(found[""][1])

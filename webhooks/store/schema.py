@@ -54,7 +54,8 @@ def migrate(database: Database, revision: str = "head") -> None:
         config = Config(attributes={"connection": transaction.connection})
         config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
         command.upgrade(config, revision)
-        marks.instance_key(transaction)
+        marks.key(transaction, marks.ACK_KEY)
+        marks.key(transaction, marks.SESSION_KEY)
 
 
 def check(database: Database) -> None:

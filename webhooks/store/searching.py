@@ -1,5 +1,6 @@
 """Finds text in stored requests: as it is, as JSON or a form would write it, and inside compressed bodies."""
 
+import re
 from collections.abc import Iterator, Sequence
 from json import dumps
 from typing import Any
@@ -68,7 +69,13 @@ def excerpt(text: str, message: Message) -> str | None:
 
 def _spellings(text: str) -> list[str]:
     in_json = dumps(text)[1:-1]
-    return sorted({text, in_json, in_json.replace("/", "\\/"), quote_plus(text), quote(text)})
+    as_go = _escaped(dumps(text, ensure_ascii=False)[1:-1], "[&<>]", "04x")  # and Rails
+    as_dotnet = _escaped(re.sub(r"(?<=\\u)[0-9a-f]{4}", lambda code: code[0].upper(), in_json), "[&<>'+`]", "04X")
+    return sorted({text, in_json, in_json.replace("/", "\\/"), as_go, as_dotnet, quote_plus(text), quote(text)})
+
+
+def _escaped(text: str, characters: str, digits: str) -> str:
+    return re.sub(characters, lambda found: f"\\u{ord(found[0]):{digits}}", text)
 
 
 def _as_header(text: str) -> str:

@@ -159,6 +159,7 @@ gates = Table(
     column("catching_up", Boolean, False),
     column("turn", Integer, 0),
     optional("stalled_since", Double),
+    optional("unstarted_since", Double),
 )
 
 replays = Table(

@@ -61,8 +61,8 @@ def while_slowed(destination: Destination, gate: Gate, due: Due, load: Load, now
     if now < gate.probe_at:
         probe = due.replaying[:1]
     else:
-        ends = (due.newest, due.waiting) * 3
-        probe = _in_turns(gate, (*ends, due.newest, due.replaying or due.retrying), 1)
+        half = (due.newest, due.waiting, due.newest)
+        probe = _in_turns(gate, (*half, due.newest, *half, due.replaying or due.retrying), 1)
     if probe:
         gate.probe_at = now + circuit.probe_gap(destination, gate)
     return probe + [delivery for delivery in new if delivery not in probe]

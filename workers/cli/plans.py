@@ -14,6 +14,7 @@ from webhooks.store.selection import Selection
 from workers.cli import options, output
 
 _FINAL = ("discard", "erase")  # these cannot be taken back
+_OF_AN_ERASURE = ("undelivered", "samples", "parts", "out_of_reach")
 _DONE = {"discard": "Discarded", "move": "Moved", "erase": "Erased"}
 
 caution = options.stacked(
@@ -43,7 +44,7 @@ def agreed(
     plan = planning.make(options.gateway(), action, chosen, to, keep=not dry_run)
     check(plan)
     if dry_run:
-        more = {"undelivered": plan.undelivered, "samples": plan.samples} if action is Action.ERASE_EVENTS else {}
+        more = {name: getattr(plan, name) for name in _OF_AN_ERASURE} if action is Action.ERASE_EVENTS else {}
         output.show({"count": plan.count} | more, f"Would {action.verb} {_what(plan, plan.count)}.{_details(plan)}")
         return None
     anything = any(plan.parts.values())

@@ -20,6 +20,9 @@ def since(destination: Destination, outlook: Outlook, last_attempt_at: float, no
     ran_out_at = min(earliest[state] for state in (*states.IN_FLIGHT, states.AWAITING_ACK))
     if ran_out_at < now - PATIENCE:
         return ran_out_at
+    retries_due = earliest[states.RETRYING] <= now or earliest[states.QUEUED] < math.inf
+    if retries_due and not gate.paused and max(gate.unstarted_since or now, gate.ramp_from) < now - PATIENCE:
+        return gate.unstarted_since
 
     started_at = earliest[states.RUNNING] - destination.timeout - claiming.LEASE_MARGIN
     if gate.paused or gate.opened_at or started_at < now - _REAL_ATTEMPT:

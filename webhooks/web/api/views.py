@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 from flask import request
 
 from config import units, values
+from config.errors import Misuse
 from webhooks import documents, planning
 from webhooks.message import Message, tracing
 from webhooks.operations import bulk, checkup, flow, publishing, replay, status, trial
@@ -158,6 +159,8 @@ def apply_plan(id: Id, body: shapes.ApplyPlan) -> shapes.Started:
     """Change what the plan counted, and nothing else."""
     plan = planning.load(gateway(), id)
     if plan.action.verb != "replay":
+        if body != shapes.ApplyPlan():
+            raise Misuse("Only a replay takes `rate` or `again`.")
         return shapes.Started(bulk.apply(gateway(), plan, _actor()))
     return shapes.Started(plan.count, replay.start(gateway(), plan, _actor(), rate=_rate(body.rate), again=body.again))
 

@@ -12,7 +12,7 @@ from werkzeug.datastructures import MultiDict
 from werkzeug.exceptions import Forbidden
 
 from config.errors import Unavailable
-from webhooks.acknowledging import instance_key
+from webhooks.acknowledging import stored_key
 from webhooks.providers.scheme import same
 from webhooks.store import marks
 from webhooks.web import access, errors
@@ -112,4 +112,5 @@ def _logged_out() -> bool:
 
 def _signer() -> URLSafeTimedSerializer:
     """Changing the token ends every session. The database's key keeps a cookie from helping to guess it."""
-    return URLSafeTimedSerializer(hmac.digest(instance_key(access.gateway()), access.admin_token().encode(), "sha256"))
+    key = stored_key(access.gateway(), marks.SESSION_KEY)
+    return URLSafeTimedSerializer(hmac.digest(key, access.admin_token().encode(), "sha256"))

@@ -26,6 +26,7 @@ def upgrade() -> None:
         sa.Column("catching_up", sa.Boolean(), server_default=sa.false(), nullable=False),
         sa.Column("turn", sa.Integer(), server_default=ZERO, nullable=False),
         sa.Column("stalled_since", sa.Double()),
+        sa.Column("unstarted_since", sa.Double()),
     ):
         op.add_column("hookline_gates", column)
     op.add_column("hookline_replays", sa.Column("plan_id", sa.BigInteger()))
