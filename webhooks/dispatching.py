@@ -36,6 +36,7 @@ class Dispatcher:
         self._senders: list[object] = []
         self._finished: list[Result] = []
         self._destination: Destination | None = None
+        self.started = 0  # first attempts, ever
         self.retrying = 0  # in `deliver` tasks of this worker
 
     @property
@@ -95,6 +96,7 @@ class Dispatcher:
             return 0
         self._claim_at, self._held = min(self._claim_at, claim.next_at), claim.held
         self._sending += len(claim.attempts)
+        self.started += len(claim.attempts)
         self._all_sent.clear()
         for attempt in claim.attempts:
             self._unsent.put((destination, attempt))

@@ -33,6 +33,8 @@ class Sweeper:
         self._clock_offset = math.inf  # so that a step while no worker ran is looked for too
         self._clock_rounds = 0
         self._clock_step = 0.0
+        self._checkpointed_at = 0.0
+        self._started_by_checkpoint = 0
 
     def start(self) -> None:
         """Steps run apart, so that one that is slow or failing holds up no other."""
@@ -42,6 +44,7 @@ class Sweeper:
             self.deadlines: INTERVAL,
             self.drain: 2.0,
             self.files: 1.0,
+            self.checkpoint: 0.1,
             self.clock: 1.0,
             self.retention: 1.0,
             lambda: alerts.watch(self._gateway): 1.0,
@@ -94,7 +97,14 @@ class Sweeper:
     def files(self) -> None:
         if self._database.disk:
             self._database.disk.tend()
-        self._database.checkpoint()
+
+    def checkpoint(self) -> None:
+        """Little and often under load, since writers wait for it."""
+        started = sum(dispatcher.started for dispatcher in self._dispatchers.values())
+        if started - self._started_by_checkpoint > 300 or time.monotonic() - self._checkpointed_at > 1:
+            self._started_by_checkpoint = started
+            self._checkpointed_at = time.monotonic()
+            self._database.checkpoint()
 
     def clock(self) -> bool:
         offset = self._database.now() - time.monotonic()
