@@ -10,8 +10,8 @@ from benchmarks import bodies
 from benchmarks.bench import PLAIN_SOURCE, conclude, destination, median_ms, megabytes, reached, seed, signed
 from benchmarks.throughput import delivered, rate
 from tests.rig import wire
-from webhooks.operations import flow
-from webhooks.store import claiming, gates
+from webhooks.operations.destinations import pause_destination, resume_destination
+from webhooks.store.queue import claiming, destination_states
 
 
 class _Undo(Exception):
@@ -21,9 +21,12 @@ class _Undo(Exception):
 def _claim_ms(stack):
     def claim():
         try:
-            with stack.gateway.database.write() as tx, gates.held(tx, "app") as gate:
-                gate.paused = False
-                assert len(claiming.claim(tx, stack.gateway.destination("app"), gate, 64).attempts) == 64
+            with stack.runtime.database.write() as tx, destination_states.held(tx, "app") as destination_state:
+                destination_state.paused = False
+                assert (
+                    len(claiming.claim(tx, stack.runtime.settings.destination("app"), destination_state, 64).attempts)
+                    == 64
+                )
                 raise _Undo
         except _Undo:
             return
@@ -38,12 +41,12 @@ async def backlog(bench):
         for label, lines in (("plain", ""), ("order_by", 'order_by = "body.account"')):
             for size in (1000, 100_000 * bench.scale):
                 with bench.stack(PLAIN_SOURCE + destination("app", sink.url, lines)) as stack:
-                    flow.pause(stack.gateway, "app", "benchmark")
+                    pause_destination(stack.runtime, "app", "benchmark")
                     seed(stack, size)
                     claim = _claim_ms(stack)
-                    flow.resume(stack.up().gateway, "app", "benchmark")
+                    resume_destination(stack.up().runtime, "app", "benchmark")
                     await reached(lambda size=size, stack=stack: delivered(stack) >= min(size, 30_000))
-                    redis = stack.gateway.broker.redis.info("memory")["used_memory_peak"] / 1e6
+                    redis = stack.runtime.broker.redis.info("memory")["used_memory_peak"] / 1e6
                     memory = f"worker {megabytes(stack.child('worker'))} MB, Redis {redis:.1f} MB"
                     found[f"{label}, {size:,} waiting"] = f"claim {claim} ms, {memory}"
     return found
@@ -82,7 +85,7 @@ async def fairness(bench):
             await reached(lambda: len(sink.connections) >= 640)
             found["beside ten that hang"] = await latency()
             for name in troubled:
-                flow.pause(stack.gateway, name, "benchmark")
+                pause_destination(stack.runtime, name, "benchmark")
             sink.drop_connections()
             await asyncio.to_thread(seed, stack, count := 100_000 * bench.scale, "deep")
             return found | {f"beside two with {count:,} waiting": await latency()}

@@ -15,9 +15,11 @@ from benchmarks import bodies
 from tests.rig import wire
 from tests.rig.servers import descendants
 from tests.rig.stack import SECRET, Stack
-from webhooks.message import Message
-from webhooks.store import accepting, schema, states
-from webhooks.store.tables import dead_letters, deliveries, events
+from webhooks.model import states
+from webhooks.model.message import Message
+from webhooks.store.queue import accepting
+from webhooks.store.sql import schema
+from webhooks.store.sql.tables import dead_letters, deliveries, events
 
 SOURCE = f'[sources.shop]\nprovider = "github"\nsecret = "{SECRET}"\ntype_from = "body.type"\n'
 PLAIN_SOURCE = SOURCE.rpartition("type_from")[0]
@@ -36,10 +38,10 @@ class Bench:
         """Migrated, and not yet started."""
         with tempfile.TemporaryDirectory(prefix="hookline-benchmark-") as folder:
             with Stack(folder, config, self.database(folder), **variables) as stack:
-                schema.migrate(stack.gateway.database)
+                schema.migrate(stack.runtime.database)
                 yield stack
             if self.postgres:
-                self.postgres.execute(f"DROP DATABASE {stack.gateway.database.url.database} WITH (FORCE)")
+                self.postgres.execute(f"DROP DATABASE {stack.runtime.database.url.database} WITH (FORCE)")
 
 
 def destination(name, url, lines="", source="shop"):
@@ -72,17 +74,17 @@ async def reached(condition, seconds=300):
 
 def seed(stack, count, source="shop", body=bodies.small, span=1, ago=0, delay=0, start=0):
     """Stores events as the receiver would, as if they had arrived over `span` seconds that ended `ago`."""
-    gateway, first = stack.gateway, time.time() - ago - span
+    runtime, first = stack.runtime, time.time() - ago - span
     for offset in range(0, count, 2000):
         numbers = range(offset, min(offset + 2000, count))
         messages = (
             (n, Message({"x-github-delivery": f"s{start + n}", "x-github-event": "push"}, body(start + n)))
             for n in numbers
         )
-        arrivals = [gateway.router.arrival(source, message, first + span * n / count) for n, message in messages]
+        arrivals = [runtime.router.arrival(source, message, first + span * n / count) for n, message in messages]
         for route in (route for arrival in arrivals for route in arrival.routes):
             route.delay += delay
-        with gateway.database.write(600) as tx:
+        with runtime.database.write(600) as tx:
             accepting.accept(tx, arrivals)
 
 
@@ -97,7 +99,7 @@ def conclude(stack, dead):
         .order_by(d.id)
     )
     names = ["state", "delivery_id", "event_id", "source", "type", "destination", "reason", "http_status", "failed_at"]
-    with stack.gateway.database.write(600) as tx:
+    with stack.runtime.database.write(600) as tx:
         tx.run(deliveries.update().values(state=sa.case((dead, states.DEAD), else_=states.DELIVERED), order_key=None))
         tx.run(dead_letters.insert().from_select(names, letters))
     tidy(stack)
@@ -105,8 +107,8 @@ def conclude(stack, dead):
 
 def tidy(stack):
     """What autovacuum would have done, had the rows come over days rather than in a minute."""
-    if not stack.gateway.database.file:
-        with stack.gateway.database.reader.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
+    if not stack.runtime.database.file:
+        with stack.runtime.database.reader.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
             connection.exec_driver_sql("VACUUM ANALYZE")
 
 

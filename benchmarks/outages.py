@@ -40,7 +40,7 @@ async def outages(bench):
                         f"{name} frozen": (server.freeze, server.thaw),
                     }
             with contextlib.closing(
-                sqlite3.connect(stack.gateway.database.file or ":memory:", check_same_thread=False)
+                sqlite3.connect(stack.runtime.database.file or ":memory:", check_same_thread=False)
             ) as holder:
                 if not bench.postgres:
                     faults["SQLite locked"] = (lambda: holder.execute("BEGIN IMMEDIATE"), holder.rollback)

@@ -5,7 +5,7 @@ import requests
 from benchmarks.bench import SOURCE, conclude, destination, median_ms, seed
 from tests.rig.stack import TOKEN
 from webhooks.store import expectations
-from webhooks.store.tables import counts, deliveries
+from webhooks.store.sql.tables import counts, deliveries
 
 _FILTERED = ("", "?destination=billing&since=2d", "?type=charge.*", "?type=absent", "?search=absent", "?reason=timeout")
 PAGES = ["/", "/?span=24h", "/replays", "/expectations", "/activity", "/dead-letters/replay?all=true"]
@@ -29,7 +29,7 @@ async def reports(bench):
     """Milliseconds: the median of five, for the slowest few of each interface."""
     count = 100_000 * bench.scale
     with bench.stack(SOURCE + 'correlate_by = "body.id"\n' + destination("billing", "http://127.0.0.1:9")) as stack:
-        with stack.gateway.database.write(600) as tx:
+        with stack.runtime.database.write(600) as tx:
             for number in range(0, count, 100):
                 expectations.register(tx, "shop", f"evt_{number}", "*", 86400)
             minutes = range(int(tx.now() // 60) - 6 * 1440, int(tx.now() // 60) - 1)

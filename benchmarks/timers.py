@@ -10,9 +10,9 @@ from benchmarks import bodies
 from benchmarks.bench import PLAIN_SOURCE, conclude, cpu_seconds, destination, load, reached, seed, signed, tidy
 from benchmarks.throughput import rate
 from tests.rig import wire
-from webhooks.operations import publishing
+from webhooks.operations.expectations import expect
 from webhooks.store import expectations
-from webhooks.store.tables import events
+from webhooks.store.sql.tables import events
 
 
 async def deadlines(bench):
@@ -37,7 +37,7 @@ async def deadlines(bench):
         )
         config += destination("check", None, f'poll = "{sink.url}/check"\nuntil = "status == `200`"', "jobs")
         with bench.stack(config) as empty, bench.stack(config) as full:
-            with full.gateway.database.write(600) as tx:
+            with full.runtime.database.write(600) as tx:
                 for number in range(count):
                     expectations.register(tx, "shop", f"open {number}", "*", 86400)
             for source in ("shop", "jobs"):
@@ -52,9 +52,7 @@ async def deadlines(bench):
                 "open, of each": f"{count:,}",
                 "receiving": f"{beside:,.0f}/s ({beside / without:.0%} of an empty stack)",
             }
-            found["expectation"] = await lateness(
-                full, "/alerts", lambda: publishing.expect(full.gateway, "shop", "soon", 2)
-            )
+            found["expectation"] = await lateness(full, "/alerts", lambda: expect(full.runtime, "shop", "soon", 2))
             found["delay"] = await lateness(full, "/app", lambda: seed(full, 1, span=0, delay=2, start=10**9))
             found["check"] = await lateness(full, "/check", lambda: seed(full, 1, "jobs", span=0, delay=2, start=10**9))
             await asyncio.sleep(5)

@@ -7,16 +7,16 @@ import time
 from benchmarks import bodies
 from benchmarks.bench import PLAIN_SOURCE, conclude, destination, seed, signed
 from tests.rig import wire
-from webhooks.store import backups, schema
-from webhooks.store.database import Database
-from webhooks.store.tables import deliveries
+from webhooks.store.sql import backups, schema
+from webhooks.store.sql.database import Database
+from webhooks.store.sql.tables import deliveries
 
 
 def _as_released(stack, url):
     """Moves the seeded rows into a database with the released schema."""
     released = Database(url)
     schema.migrate(released, "0001")
-    with stack.gateway.database.read(600) as source, released.write(600) as target:
+    with stack.runtime.database.read(600) as source, released.write(600) as target:
         backups.copy_tables(source, target, backups.tables_in(target))
     return released
 
@@ -51,7 +51,7 @@ async def upkeep(bench):
             found["its size"] = f"{(stack.folder / 'saved.db').stat().st_size / 1e6:,.0f} MB"
             stack.supervisor.terminate()
             await asyncio.to_thread(stack.supervisor.wait)
-            stack.gateway.database.close()
+            stack.runtime.database.close()
             began = time.monotonic()
             stack.run("restore", "saved.db", "--yes", timeout=900)
             return found | {"restore": f"{time.monotonic() - began:.1f} s"}

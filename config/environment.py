@@ -12,7 +12,7 @@ from urllib.parse import parse_qsl, urlsplit
 from dotenv import dotenv_values
 
 from config import values
-from config.errors import Problem
+from webhooks.model.errors import Problem
 
 _FLOWER_PORT = 5555
 _INHERITED = dict(os.environ)  # as it was before Celery's variables were hidden

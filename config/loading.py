@@ -2,16 +2,17 @@
 
 import re
 import tomllib
-from collections.abc import Mapping
-from dataclasses import MISSING, dataclass, fields
+from collections.abc import Iterable, Mapping
+from dataclasses import MISSING, Field, dataclass, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from config.concealing import Concealer, secret_looking
-from config.errors import Problem, suggest
-from config.settings import ALERTS, KINDS, Destination, Settings, Source
+from config.settings import ALERTS, Destination, Settings, SourceSettings
+from webhooks.model.errors import Problem, suggest
 
 _VARIABLE = re.compile(r"\$(\$?)\{(\w*)(?::-([^}]*))?(\}?)")
+_SECTIONS = ("sources", "destinations")
 _LARGEST_BODY = 256 * 2**20
 
 
@@ -19,13 +20,23 @@ class Unset(ValueError):
     """A `${NAME}` has no value."""
 
 
-def load(path: Path, variables: Mapping[str, str], *, need_secrets: bool = True, copy: Path | None = None) -> Settings:
+class KindSchema(NamedTuple):
+    options: type  # a dataclass of `setting` fields
+    without: tuple[str, ...]  # settings of `Destination` that mean nothing for this kind
+
+
+Kinds = Mapping[str, KindSchema]
+
+
+def load(
+    path: Path, variables: Mapping[str, str], kinds: Kinds, *, need_secrets: bool = True, copy: Path | None = None
+) -> Settings:
     """Without `need_secrets`, an unset variable in a secret is let through, for commands that only operate.
 
     `copy` is read in the file's place.
     """
     try:
-        return _Loader(path.resolve(), variables, need_secrets).settings((copy or path).read_text("utf-8-sig"))
+        return _Loader(path.resolve(), variables, kinds, need_secrets).settings((copy or path).read_text("utf-8-sig"))
     except FileNotFoundError:
         raise Problem(f"{path} does not exist. Run `hookline init` to write one, or set HOOKLINE_CONFIG.") from None
     except OSError as error:
@@ -42,11 +53,12 @@ def load(path: Path, variables: Mapping[str, str], *, need_secrets: bool = True,
 class _Loader:
     path: Path
     variables: Mapping[str, str]
+    kinds: Kinds
     need_secrets: bool
 
     def settings(self, text: str) -> Settings:
         document = tomllib.loads(text)
-        top = self.read(Settings, {k: v for k, v in document.items() if k not in ("sources", "destinations")}, "")
+        top = self.read(Settings, {k: v for k, v in document.items() if k not in _SECTIONS}, "")
         sources = {name: self.source(name, table) for name, table in _tables(document, "sources").items()}
         destinations = {
             name: self.destination(name, table) for name, table in _tables(document, "destinations").items()
@@ -64,34 +76,56 @@ class _Loader:
     def named_in(self, text: str) -> dict[str, str]:
         return {match[2]: self.variables[match[2]] for match in _VARIABLE.finditer(text) if match[2] in self.variables}
 
-    def source(self, name: str, table: dict[str, Any]) -> Source:
+    def source(self, name: str, table: dict[str, Any]) -> SourceSettings:
         if name == ALERTS:
             raise Problem(f"sources.{name} is built in: it carries alerts. Choose another name.")
-        source = Source(name=name, **self.read(Source, table, f"sources.{name}."))
-        _check_only(Source, table, source.provider, f"sources.{name}.")
+        source = SourceSettings(name=name, **self.read(SourceSettings, table, f"sources.{name}."))
+        _check_only(SourceSettings, table, source.provider, f"sources.{name}.")
         return source
 
     def destination(self, name: str, table: dict[str, Any]) -> Destination:
         where = f"destinations.{name}"
-        found = self.read(Destination, table, f"{where}.")
-        if len(kinds := [kind for kind in KINDS if kind in found]) != 1:
-            raise Problem(f"{where} needs exactly one of {', '.join(KINDS)}. It has {' and '.join(kinds) or 'none'}.")
-        _check_only(Destination, table, kinds[0], f"{where}.")
-        for key, needed in (("table", "database"), ("poll", "until"), ("upsert_if_newer", "upsert_on")):
-            if key in found and needed not in found:
-                raise Problem(f"{where}.{needed} is missing. {key} needs it.")
+        kind = self.kind_of(table, where)
+        schema = self.kinds[kind]
+        own = {key: value for key, value in table.items() if key in _settings_of(schema.options)}
+        common = {key: value for key, value in table.items() if key not in own}
+        for key in common:
+            if key in schema.without or key not in _settings_of(Destination):
+                self.refuse(key, kind, where)
+        found = self.read(Destination, common, f"{where}.")
+        options = schema.options(**self.read(schema.options, own, f"{where}."))
         if "ack_timeout" in found and found.get("completion") != "ack":
             raise Problem(f'{where}.ack_timeout has no effect without completion = "ack".')
         if found.get("backoff", 0) > found.setdefault("backoff_max", max(found.get("backoff", 0), 3600.0)):
             raise Problem(f"{where}.backoff is longer than backoff_max. Shorten it, or raise backoff_max.")
-        return Destination(name=name, **found)
+        return Destination(name=name, kind=kind, options=options, **found)
+
+    def kind_of(self, table: dict[str, Any], where: str) -> str:
+        named = [kind for kind in self.kinds if kind in table]
+        if len(named) == 1:
+            return named[0]
+        for key in table:  # a misspelt kind is the likelier mistake
+            if not named and key not in _settings_of(Destination) and not self.kinds_with(key):
+                raise Problem(
+                    f"{where}.{key} is not a setting. {_misplaced(key, [*self.kinds, *_settings_of(Destination)])}"
+                )
+        raise Problem(f"{where} needs exactly one of {', '.join(self.kinds)}. It has {' and '.join(named) or 'none'}.")
+
+    def kinds_with(self, key: str) -> list[str]:
+        return [kind for kind, schema in self.kinds.items() if key in _settings_for(schema)]
+
+    def refuse(self, key: str, kind: str, where: str) -> None:
+        if others := self.kinds_with(key):
+            raise Problem(f"{where}.{key} is only for {' or '.join(others)}, not {kind}. Remove it.")
+        raise Problem(f"{where}.{key} is not a setting. {_misplaced(key, _settings_for(self.kinds[kind]))}")
 
     def read(self, schema: type, table: dict[str, Any], where: str) -> dict[str, Any]:
-        known = {field.name: field for field in fields(schema) if field.metadata}
+        known = _settings_of(schema)
         found = {}
         for key, value in table.items():
             if key not in known:
-                raise Problem(f"{where}{key} is not a setting. {_misplaced(key, schema)}")
+                remedy = _misplaced(key, [*known, *(_SECTIONS if schema is Settings else ())])
+                raise Problem(f"{where}{key} is not a setting. {remedy}")
             try:
                 found[key] = self.beside_file(known[key].metadata["read"](self.expand(value)))
             except ValueError as error:
@@ -146,13 +180,18 @@ def _tables(document: dict[str, Any], section: str) -> dict[str, dict[str, Any]]
     return tables
 
 
-def _misplaced(key: str, schema: type) -> str:
-    if key in {field.name for field in fields(Settings) if field.metadata}:
+def _settings_of(schema: type) -> dict[str, Field[Any]]:
+    return {field.name: field for field in fields(schema) if field.metadata}
+
+
+def _settings_for(schema: KindSchema) -> set[str]:
+    return {*_settings_of(Destination), *_settings_of(schema.options)} - {*schema.without}
+
+
+def _misplaced(key: str, known: Iterable[str]) -> str:
+    if key in _settings_of(Settings):
         return "It belongs at the top of the file, above the first [section]."
-    return suggest(
-        key,
-        {field.name for field in fields(schema)} - ({"path", "text", "conceal"} if schema is Settings else {"name"}),
-    )
+    return suggest(key, known)
 
 
 def _check_only(schema: type, table: dict[str, Any], kind: str, where: str) -> None:

@@ -6,7 +6,7 @@ from typing import TypeVar
 from urllib.parse import quote, urlsplit
 
 from config import units
-from config.errors import Misuse, suggest
+from webhooks.model.errors import Misuse, suggest
 
 T = TypeVar("T")
 Reader = Callable[[object], T]

@@ -7,25 +7,30 @@ from config.celery import celery_app
 from config.environment import Environment
 
 if TYPE_CHECKING:
-    from webhooks.courier import Courier
-    from webhooks.dispatching import Dispatchers
-    from webhooks.gateway import Gateway
+    from webhooks.delivering.attempts import Attempts
+    from webhooks.delivering.dispatcher import Dispatchers
+    from webhooks.delivering.retrying import Retries
+    from webhooks.runtime import Runtime
 
 app = celery_app(Environment.read(), current=True)
 
 
 class Worker(NamedTuple):
-    gateway: "Gateway"
-    courier: "Courier"
+    runtime: "Runtime"
+    attempts: "Attempts"
     dispatchers: "Dispatchers"
+    retries: "Retries"
 
 
 @cache
 def worker() -> Worker:
-    """Imported here, so that Flower and `celery call`, which only name tasks, stay small and quick."""
-    from webhooks.courier import Courier
-    from webhooks.dispatching import Dispatchers
-    from webhooks.gateway import Gateway
+    # Imported here, so that Flower and `celery call`, which only name tasks, stay small and quick.
+    from webhooks.delivering.attempts import Attempts
+    from webhooks.delivering.dispatcher import Dispatchers
+    from webhooks.delivering.retrying import Retries
+    from webhooks.runtime import Runtime
 
-    courier = Courier(Gateway(Environment.read(), need_secrets=True, wakes=True))
-    return Worker(courier.gateway, courier, Dispatchers(courier))
+    runtime = Runtime(Environment.read(), need_secrets=True, wakes=True)
+    attempts = Attempts(lambda: runtime.senders, runtime.database.now)
+    dispatchers = Dispatchers(attempts, runtime.database, runtime.broker)
+    return Worker(runtime, attempts, dispatchers, Retries(attempts, dispatchers, runtime.database))

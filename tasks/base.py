@@ -5,15 +5,16 @@ import traceback
 from typing import TYPE_CHECKING, Any
 
 from celery import Task
-from celery.exceptions import Retry
+from celery.exceptions import Ignore, Retry
 
-from config.errors import Problem, Unavailable
 from tasks.app import app, worker
-from webhooks import log
+from webhooks.model import states
+from webhooks.model.errors import Problem, Unavailable
+from webhooks.system import log
 
 if TYPE_CHECKING:
     from config.settings import Destination
-    from webhooks.store.records import Result
+    from webhooks.model.delivery import Result
 
 
 class AttemptFailed(Exception):
@@ -24,6 +25,10 @@ class AttemptFailed(Exception):
     exhausted: bool
 
 
+class DeadLetter(Exception):
+    """Shows in Flower that a delivery became a dead letter outside its own task."""
+
+
 class TaskError(Exception):
     """Stands in for an unexpected exception, whose text could quote a payload."""
 
@@ -31,13 +36,13 @@ class TaskError(Exception):
 
 
 class Durable(Task):  # type: ignore[type-arg]
-    throws = (AttemptFailed,)
+    throws = (AttemptFailed, DeadLetter)
     leaves_dead_letter = False  # a delivery's tasks need none of their own: its lease recovers it
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         try:
             return self.run(*args, **kwargs)
-        except (Retry, AttemptFailed, Problem):
+        except (Retry, Ignore, AttemptFailed, DeadLetter, Problem):
             raise
         except Exception as error:
             log.error("a task failed", error, task=self.name)
@@ -51,13 +56,14 @@ class Durable(Task):  # type: ignore[type-arg]
             return super().retry(*args, exc=exc, **options)  # type: ignore[misc]
         if exc.exhausted:
             raise exc
-        raise Retry(exc=exc, when=round(_record(exc), 3))  # type: ignore[arg-type]
+        recorded = worker().retries.record(exc.destination, exc.result, states.RETRYING)
+        raise Retry(exc=exc, when=round(recorded.wait if recorded else 0, 3))  # type: ignore[arg-type]
 
     def on_failure(self, exc: Exception, task_id: str, args: Any, kwargs: Any, einfo: Any) -> None:
         """Writes the dead letter. It never raises, since Celery would then call it again and drop the message."""
         try:
             if isinstance(exc, AttemptFailed):
-                _record(exc)
+                worker().retries.record(exc.destination, exc.result, states.DEAD)
             elif self.leaves_dead_letter:
                 _bury(self.name, args, kwargs, exc.details if isinstance(exc, TaskError) else str(einfo))
         except Exception as error:
@@ -75,18 +81,12 @@ def run_here(name: str, args: Any, kwargs: Any) -> str | None:
     return None
 
 
-def _record(failure: AttemptFailed) -> float:
-    from webhooks import retrying
-
-    return retrying.record(worker().courier, worker().dispatchers, failure.destination, failure.result)[1]
-
-
 def _bury(name: str, args: Any, kwargs: Any, details: str) -> None:
-    from webhooks.store import journal
+    from webhooks.store import actions as action_record  # not at the top: it would cost Flower memory
 
-    while not worker().courier.out_of_time:
+    while not worker().attempts.out_of_time:
         try:
-            with worker().gateway.database.write() as tx:
-                return journal.bury_task(tx, name, args, kwargs, details)
+            with worker().runtime.database.write() as tx:
+                return action_record.bury_task(tx, name, args, kwargs, details)
         except Unavailable:
             time.sleep(1)

@@ -1,35 +1,52 @@
 """The tasks that deliver. Their messages carry only pointers into SQL."""
 
+from celery.exceptions import Ignore, Retry
+
 from tasks.app import app, worker
-from tasks.base import AttemptFailed, Durable, run_here
+from tasks.base import AttemptFailed, DeadLetter, Durable, run_here
+from webhooks.model import retry_policy, states
 
 
 @app.task(name="hookline.dispatch", base=Durable)
 def dispatch(destination: str) -> int:
     """A wake-up, so losing or repeating it is harmless. Returns how many deliveries it started."""
-    return worker().dispatchers[destination].run()
+    return worker().dispatchers.dispatch(destination)
 
 
-@app.task(name="hookline.deliver", base=Durable, autoretry_for=(AttemptFailed,), retry_backoff=True, max_retries=None)
+@app.task(name="hookline.deliver", base=Durable, autoretry_for=(AttemptFailed,))
 def deliver(delivery_id: int, lease: int) -> str:
-    """Every attempt after the first. The budget and the backoff are the destination's."""
-    from webhooks import retrying
-    from webhooks.store import policy, states
-
-    _, courier, dispatchers = worker()
-    if not (attempted := retrying.attempt(courier, dispatchers, delivery_id, lease)):
-        return "lease lost"
+    """Every attempt after the first. The budget and the exponential backoff are the destination's: see `Durable`."""
+    retries = worker().retries
+    if not (attempted := retries.attempt(delivery_id, lease)):
+        raise Retry("The lease had gone, so no attempt was made.")
     destination, result = attempted
-    state, _ = policy.decide(destination, result.delivery, result.outcome, courier.gateway.database.now())
-    if state not in (states.RETRYING, states.DEAD):
-        return retrying.record(courier, dispatchers, destination, result)[0]
-    failure = AttemptFailed(f"{destination.name}: {policy.label(result.outcome.reason, result.outcome.http_status)}")
-    failure.destination, failure.result, failure.exhausted = destination, result, state == states.DEAD
-    raise failure
+    outcome = result.outcome
+    state, _ = retry_policy.decide(destination, result.delivery, outcome, retries.database.now())
+    if state in (states.RETRYING, states.DEAD):
+        failure = AttemptFailed(f"{destination.name}: {retry_policy.label(outcome.reason, outcome.http_status)}")
+        failure.destination = destination
+        failure.result = result
+        failure.exhausted = state == states.DEAD
+        raise failure
+    recorded = retries.record(destination, result, state)
+    if recorded and recorded.state in states.FINISHED:
+        return recorded.state
+    if recorded and recorded.state == states.AWAITING_ACK:
+        raise Ignore  # it stays STARTED until the acknowledgement or its time-out
+    raise Retry("It will be sent again, at no cost in retries.")
+
+
+@app.task(name="hookline.ended", base=Durable)
+def ended(words: str, failed: bool) -> str:
+    """Runs under a delivery's task id, to show in Flower an ending that came outside `deliver`."""
+    if failed:
+        raise DeadLetter(words)
+    return words
 
 
 @app.task(name="hookline.run_replay", base=Durable)
 def run_replay(replay_id: int) -> None:
-    from webhooks import replaying
+    from webhooks.replaying import runner  # not at the top: it would cost Flower memory
 
-    replaying.run(worker().gateway, replay_id, lambda: worker().courier.stopping, run_here)
+    runtime = worker().runtime
+    runner.run(runtime.database, lambda: runtime.router, replay_id, lambda: worker().attempts.stopping, run_here)

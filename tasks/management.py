@@ -1,11 +1,14 @@
-"""Tasks for operators: `celery -A workers call NAME`, or Flower's API."""
+"""Tasks for operators: `celery -A workers call NAME`, or Flower's API.
+
+Operations are imported inside the tasks, since they would cost Flower memory.
+"""
 
 from typing import Any
 
 from config import units, values
-from config.errors import Unavailable
 from tasks.app import app, worker
 from tasks.base import Durable
+from webhooks.model.errors import Unavailable
 
 _ACTOR = "celery task"
 _OPTIONS: dict[str, Any] = {
@@ -31,31 +34,24 @@ def replay_bulk(
 
 @app.task(name="hookline.discard", **_OPTIONS)
 def discard(dry_run: bool = False, **filters: Any) -> dict[str, int]:
-    from webhooks import planning
-    from webhooks.operations import bulk
-    from webhooks.store import selection
-
-    gateway = worker().gateway
-    plan = planning.make(gateway, planning.Action.DISCARD_LETTERS, selection.read(**filters), keep=not dry_run)
-    return {"count": plan.count if dry_run else bulk.apply(gateway, plan, _ACTOR)}
+    return {"count": _call("discard dead letters", filters, dry_run=dry_run).count}
 
 
 @app.task(name="hookline.apply_retention", **_OPTIONS)
 def apply_retention() -> dict[str, int]:
     from webhooks.operations import retention
 
-    return {"deleted": retention.apply(worker().gateway, lambda: worker().courier.stopping)}
+    return {"deleted": retention.apply(worker().runtime, lambda: worker().attempts.stopping)}
 
 
 def _replay(to: str | None, rate: str | None, dry_run: bool, filters: dict[str, Any]) -> dict[str, int]:
-    from webhooks import planning
-    from webhooks.operations import replay
-    from webhooks.store import selection
+    result = _call("replay dead letters", filters, to=to, rate=values.given("rate", units.rate, rate), dry_run=dry_run)
+    return {"id": result.replay.id, "count": result.count} if result.replay else {"count": result.count}
 
-    gateway, pace = worker().gateway, values.given("rate", units.rate, rate)
-    plan = planning.make(gateway, planning.Action.REPLAY_LETTERS, selection.read(**filters), to, keep=not dry_run)
-    replay.check(gateway, plan)
-    if dry_run:
-        return {"count": plan.count}
-    started = replay.start(gateway, plan, _ACTOR, rate=pace)
-    return {"id": started.id, "count": started.count}
+
+def _call(action: str, filters: dict[str, Any], **inputs: Any) -> Any:
+    from webhooks.operations import declaring
+    from webhooks.operations.inputs import select
+
+    given = {"runtime": worker().runtime, "actor": _ACTOR, "chosen": select(**filters), **inputs}
+    return declaring.bulk_actions()[action].call(given)

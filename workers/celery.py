@@ -5,6 +5,7 @@ from typing import Any
 
 from celery import bootsteps
 from celery.worker.consumer import Consumer
+from celery.worker.state import maybe_shutdown
 
 from tasks import delivery, management  # noqa: F401  (registers the tasks)
 from tasks.app import app, worker
@@ -16,19 +17,17 @@ class SweeperStep(bootsteps.StartStopStep):
     requires = ("celery.worker.components:Pool",)
 
     def start(self, parent: Any) -> None:
-        from workers.worker import begin
+        from workers.sweeper_step import begin  # not at the top: it would cost Flower memory
 
         begin(worker(), parent.hostname)
 
     def stop(self, parent: Any) -> None:
-        worker().courier.stopping = True
+        worker().attempts.stopping = True
 
 
 class PromptConsumer(Consumer):
     def ensure_connected(self, conn: Any) -> Any:
         """Celery's own pauses between tries grow to 30 s."""
-        from celery.worker.state import maybe_shutdown
-
         while True:
             try:
                 conn.connect()

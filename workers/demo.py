@@ -18,9 +18,9 @@ from pathlib import Path
 import click
 import requests
 
-from config.errors import Problem
+from webhooks.model.errors import Problem
 from workers import private_redis, supervisor
-from workers.supervisor import Child
+from workers.supervisor import Supervised
 from workers.up import HOOKLINE
 
 _CONFIG = """
@@ -71,7 +71,9 @@ class _Endpoint(BaseHTTPRequestHandler):
 
 def run() -> None:
     private_redis.program()
-    app, token, secret = SampleApp(), secrets.token_hex(6), secrets.token_hex(16)
+    app = SampleApp()
+    token = secrets.token_hex(6)
+    secret = secrets.token_hex(16)
     port = os.environ.get("PORT") or _free_port()
     variables = {name: value for name, value in os.environ.items() if not name.startswith(_NOT_INHERITED)}
     variables |= {
@@ -82,7 +84,7 @@ def run() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with tempfile.TemporaryDirectory(prefix="hookline-demo-") as folder, contextlib.chdir(folder):
         Path("hookline.toml").write_text(_CONFIG.format(secret=secret, app=f"http://127.0.0.1:{app.server_port}"))
-        stack = Child("up", [*HOOKLINE, "up"], variables, log=Path(folder, "log"))
+        stack = Supervised("up", [*HOOKLINE, "up"], variables, log=Path(folder, "log"))
         try:
             click.echo("Starting Hookline in a temporary folder...")
             stack.start()
@@ -94,8 +96,10 @@ def run() -> None:
 
 
 class _Provider:
-    def __init__(self, url: str, secret: str, stack: Child) -> None:
-        self.url, self._secret, self._stack = url, secret, stack
+    def __init__(self, url: str, secret: str, stack: Supervised) -> None:
+        self.url = url
+        self._secret = secret
+        self._stack = stack
         self._session = requests.Session()
         self._session.trust_env = False
 
@@ -105,7 +109,8 @@ class _Provider:
                 raise Problem(f"Hookline stopped: {Path('log').read_text()[-1000:]}")
             invoice = {"id": f"in_{secrets.token_hex(6)}", "amount": random.randrange(500, 90_000), "currency": "eur"}
             event = {"id": f"evt_{secrets.token_hex(10)}", "type": random.choice(_TYPES), "data": {"object": invoice}}
-            body, now = json.dumps(event), int(time.time())
+            body = json.dumps(event)
+            now = int(time.time())
             signature = hmac.digest(self._secret.encode(), f"{now}.{body}".encode(), "sha256").hex()
             headers = {"Content-Type": "application/json", "Stripe-Signature": f"t={now},v1={signature}"}
             with contextlib.suppress(requests.ConnectionError):  # it is still starting

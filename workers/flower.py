@@ -12,7 +12,7 @@ from flower.views.monitor import Metrics
 from tornado.web import authenticated
 
 from config.environment import Environment
-from webhooks import log
+from webhooks.system import log
 from workers import process
 from workers.celery import app
 
@@ -30,9 +30,11 @@ def serve(environment: Environment) -> None:
     logging.getLogger("flower.inspector").setLevel(logging.ERROR)  # it warns when it starts before any worker
     if not (password := environment.admin_token):
         log.warning("nobody can log in to Flower until HOOKLINE_ADMIN_TOKEN is set")
-    options.address, options.port = environment.get("HOOKLINE_FLOWER_HOST") or "127.0.0.1", environment.flower_port
+    options.address = environment.get("HOOKLINE_FLOWER_HOST") or "127.0.0.1"
+    options.port = environment.flower_port
     options.basic_auth = [f"admin:{password or secrets.token_urlsafe()}"]
-    options.max_tasks, options.purge_offline_workers = 5000, 60  # each task costs about 5 kB
+    options.max_tasks = 5000
+    options.purge_offline_workers = 60  # each task costs about 5 kB
     options.enable_events = False  # the workers send them unasked
     process.listen(options.address, options.port, "FLOWER_PORT").close()
     flower = SmallFlower(capp=app, options=options, **settings)

@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from config.errors import Problem
+from webhooks.model.errors import Problem
 
 _INSTALL = {
     "apt-get": "sudo apt-get install redis-server",

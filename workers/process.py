@@ -1,15 +1,15 @@
-"""What the web and worker processes do alike."""
+"""What the web and worker processes do alike. `up` uses it too, and stays small through the late imports."""
 
 import gc
 import signal
 import socket
 from typing import TYPE_CHECKING
 
-from config.errors import Problem, Unavailable
-from webhooks import descriptors, log
+from webhooks.model.errors import Problem, Unavailable
+from webhooks.system import descriptors, log
 
 if TYPE_CHECKING:
-    from webhooks.gateway import Gateway
+    from webhooks.runtime import Runtime
 
 
 def listen(host: str, port: int, variable: str) -> socket.socket:
@@ -22,34 +22,33 @@ def listen(host: str, port: int, variable: str) -> socket.socket:
         raise Problem(f"Cannot listen on {host}:{port}: {cause}. Set {variable} to another port.") from None
 
 
-def settle_in(gateway: "Gateway") -> None:
-    """Checks the schema and Redis, and has SIGHUP reload the configuration."""
+def settle_in(runtime: "Runtime") -> None:
+    """Checks the schema and Redis."""
     import gevent
 
-    from webhooks.store import schema
+    from webhooks.store.sql import schema
 
     log.capture_libraries()
     try:
-        schema.check(gateway.database)
+        schema.check(runtime.database)
     except Unavailable as outage:  # the process can do its part when the database returns, and spool until then
         log.warning("starting without the database", error=str(outage))
     descriptors.raise_limit()
-    gevent.spawn(_try_redis, gateway)
-    gateway.leave_copy()
-    reload_on_hangup(gateway)
+    gevent.spawn(_try_redis, runtime)
+    runtime.leave_copy()
     gc.freeze()
     gc.set_threshold(20_000, 20, 20)  # a batch of requests is alive at once, and none of it is garbage
 
 
-def _try_redis(gateway: "Gateway") -> None:
+def _try_redis(runtime: "Runtime") -> None:
     """The process goes on either way, since events can be accepted without Redis."""
     try:
-        gateway.broker.prove()
+        runtime.broker.prove()
     except Unavailable as outage:
         log.warning("nothing can be delivered until Redis is mended", error=str(outage))
 
 
-def reload_on_hangup(gateway: "Gateway") -> None:
+def reload_on_hangup(runtime: "Runtime") -> None:
     import gevent
 
-    signal.signal(signal.SIGHUP, lambda *_: gevent.get_hub().loop.run_callback_threadsafe(gevent.spawn, gateway.reload))
+    signal.signal(signal.SIGHUP, lambda *_: gevent.get_hub().loop.run_callback_threadsafe(gevent.spawn, runtime.reload))

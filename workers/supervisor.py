@@ -10,13 +10,13 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from webhooks import log
+from webhooks.system import log
 
 _PR_SET_PDEATHSIG = 1
 
 
 @dataclass
-class Child:
+class Supervised:
     name: str
     command: list[str]
     variables: dict[str, str]
@@ -48,7 +48,8 @@ class Child:
             log.warning("a process died and will be restarted", name=self.name, exit_code=self.process.returncode)
             lived = time.monotonic() - self.started_at
             self.pause = 0 if lived > 3 else min(self.pause * 2 + 0.25, 3)
-            self.process, self.started_at = None, time.monotonic()
+            self.process = None
+            self.started_at = time.monotonic()
         if not self.process and time.monotonic() >= self.started_at + self.pause:
             self.start()
 
@@ -57,7 +58,7 @@ class Child:
             self.process.send_signal(number)
 
 
-def stop(children: list[Child], within: float) -> None:
+def stop(children: list[Supervised], within: float) -> None:
     give_up_at = time.monotonic() + within
     for child in children:
         child.signal(signal.SIGTERM)

@@ -15,17 +15,18 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from config.environment import Environment
-from config.errors import Problem
-from webhooks import log
-from webhooks.store.disk import Disk
+from webhooks.model.errors import Problem
+from webhooks.store.sql.disk import Disk
+from webhooks.system import log
 from workers import private_redis, process, supervisor
-from workers.supervisor import Child
+from workers.supervisor import Supervised
 
 HOOKLINE = [sys.executable, "-P", "-m", "workers"]  # -P keeps the working folder off the import path
 
 
 def run(environment: Environment, announce: Callable[[dict[str, str]], None]) -> None:
-    host, data = environment.get("HOOKLINE_HOST") or "127.0.0.1", environment.data
+    host = environment.get("HOOKLINE_HOST") or "127.0.0.1"
+    data = environment.data
     if not environment.own_redis_url:
         private_redis.program()
     variables = dict(os.environ) | {"HOOKLINE_HOST": host}
@@ -44,9 +45,11 @@ def run(environment: Environment, announce: Callable[[dict[str, str]], None]) ->
         if not _migrate(variables, stopped):
             return
         stores = (
-            [] if environment.own_redis_url else [Child("redis", private_redis.command(data, redis_socket), variables)]
+            []
+            if environment.own_redis_url
+            else [Supervised("redis", private_redis.command(data, redis_socket), variables)]
         )
-        children = [Child(name, [*HOOKLINE, name], variables) for name in ("web", "worker", "flower")]
+        children = [Supervised(name, [*HOOKLINE, name], variables) for name in ("web", "worker", "flower")]
         try:
             for store in stores:
                 store.start()
@@ -105,7 +108,8 @@ def _alone(data: Path) -> Iterator[None]:
 
 def _leave_directions(environment: Environment, url: str, redis_socket: Path) -> None:
     """For the children, and for commands that are run in the same folder."""
-    data, before = environment.data, environment.left_by_up()
+    data = environment.data
+    before = environment.left_by_up()
     directions = {
         "url": url,
         "pid": str(os.getpid()),
@@ -134,7 +138,7 @@ def _write_private(path: Path, text: str) -> None:
         raise Problem(f"{path} cannot be written: {error.strerror}.") from None
 
 
-def _wait(child: Child, ready: Callable[[], bool], remedy: str) -> None:
+def _wait(child: Supervised, ready: Callable[[], bool], remedy: str) -> None:
     while not ready():
         if not child.running:
             raise Problem(f"{child.name} did not start. {remedy}")

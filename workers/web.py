@@ -1,61 +1,42 @@
-"""The web process: the Flask application, with a greenlet for each connection."""
+"""The web process: the Flask application, on our own server."""
 
-import signal
-import socket
-import time
+from collections.abc import Callable, Iterable
 from typing import Any
 
-import gevent
-from gevent.event import Event as Signal
-from gevent.server import StreamServer
-
 from config.environment import Environment
-from webhooks import descriptors, log
-from webhooks.gateway import Gateway
+from webhooks.runtime import Runtime
+from webhooks.system import log
 from webhooks.web.app import Hookline
-from webhooks.web.connection import Connection
+from webhooks.web.errors import failure
 from workers import process
+from workers.server import serving
+from workers.server.connection import Application, wsgi_headers
 
-MOST_CONNECTIONS = 4096
-FINISH_WITHIN = 20
+
+def create_app(environment: Environment) -> Hookline:
+    runtime = Runtime(environment, need_secrets=True, wakes=True)
+    app = Hookline(runtime)
+    runtime.setup  # noqa: B018  (a wrong configuration stops the process here)
+    runtime.broker.celery.amqp  # noqa: B018  (loaded now, rather than in front of the first requests)
+    process.settle_in(runtime)
+    app.receiving.intake.start()
+    return app
+
+
+def with_shortcut(app: Hookline) -> Application:
+    """Takes a webhook straight to its view, past Flask's request context. See docs/performance.md for the gain."""
+
+    def answer(environ: dict[str, Any], start_response: Callable[..., Any]) -> Iterable[bytes]:
+        if source := app.runtime.router.source_at(environ["PATH_INFO"]):
+            return app.receiving(source, environ)(environ, start_response)
+        return app(environ | wsgi_headers(environ), start_response)
+
+    return answer
 
 
 def serve(environment: Environment, host: str) -> None:
-    gateway = Gateway(environment, need_secrets=True, wakes=True)
-    app, sources = Hookline(gateway), len(gateway.router.sources)
-    connections: dict[Connection, Any] = {}
-
-    def handle(client: socket.socket, address: Any) -> None:
-        if len(connections) >= most:  # the oldest that is waiting for its client makes room
-            if not (waiting := next((other for other in connections if other.waiting), None)):
-                return
-            connections.pop(waiting).kill(block=False)
-        client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        connection = Connection(client, address[0], lambda: gateway.settings.upload_timeout)
-        connections[connection] = gevent.getcurrent()
-        try:
-            connection.serve(app)
-        except Exception as error:
-            log.error("a response was cut short", error)
-        finally:
-            connections.pop(connection, None)
-
-    gateway.broker.celery.amqp  # noqa: B018  (loaded now, rather than in front of the first requests)
-    process.settle_in(gateway)
-    most = min(MOST_CONNECTIONS, descriptors.connections())
-    app.receiver.intake.start()
-    server, stop = StreamServer(process.listen(host, environment.port, "PORT"), handle), Signal()
-    for number in (signal.SIGTERM, signal.SIGINT):
-        gevent.signal_handler(number, stop.set)
-    server.start()
-    log.info("receiving", host=host, port=environment.port, sources=sources)
-    stop.wait()
-
-    server.close()
-    give_up_at = time.monotonic() + FINISH_WITHIN
-    while time.monotonic() < give_up_at:
-        for connection in connections:
-            connection.closing = True
-        time.sleep(0.1)  # a request that was already on its way still gets its answer
-        if all(connection.idle for connection in connections):
-            return
+    app = create_app(environment)
+    process.reload_on_hangup(app.runtime)
+    listener = process.listen(host, environment.port, "PORT")
+    log.info("receiving", host=host, port=environment.port, sources=len(app.runtime.router.sources))
+    serving.serve(listener, with_shortcut(app), failure, lambda: app.runtime.settings.upload_timeout)

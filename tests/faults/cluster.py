@@ -94,7 +94,7 @@ class Cluster:
     def hold_database(self, shortest, longest):
         if self.postgres:
             return self.interrupt(self.postgres.freeze, self.postgres.thaw, longest, shortest)
-        with contextlib.closing(sqlite3.connect(self.stack.gateway.database.file, timeout=30)) as holder:
+        with contextlib.closing(sqlite3.connect(self.stack.runtime.database.file, timeout=30)) as holder:
             return self.interrupt(lambda: holder.execute("BEGIN IMMEDIATE"), holder.rollback, longest, shortest)
 
     def fill_disk(self):

@@ -35,8 +35,8 @@ class Destination(wire.Sink):
         self._run(self._send(ports, lanes))
 
     def time_a_new_event(self, ports, most):
-        """The seconds until one has been accepted and has reached every destination, or `most`."""
-        return self._run(self._time(ports, next(self._lanes), most))
+        """Sends one each second. Returns the seconds until any has reached every destination, or `most`."""
+        return self._run(self._time(ports, most))
 
     def _run(self, coroutine):
         return asyncio.run_coroutine_threadsafe(coroutine, self._loop).result()
@@ -49,12 +49,14 @@ class Destination(wire.Sink):
             self._ledger.acknowledged.add((lane, 1))
         await sender.close()
 
-    async def _time(self, ports, lane, most):
-        began = time.monotonic()
+    async def _time(self, ports, most):
+        began, lanes = time.monotonic(), []
         try:
             async with asyncio.timeout(most):
-                await self._send(ports, [lane])
-                while not all((name, lane) in self._ledger.lanes_seen for name in DESTINATIONS):
+                while not any(all((name, lane) in self._ledger.lanes_seen for name in DESTINATIONS) for lane in lanes):
+                    if len(lanes) <= time.monotonic() - began:
+                        lanes.append(next(self._lanes))
+                        await self._send(ports, lanes[-1:])
                     await asyncio.sleep(0.02)
         except TimeoutError:
             return most

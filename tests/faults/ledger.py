@@ -51,7 +51,7 @@ class Ledger:
         violations = {
             "lost": lost,
             "damaged": self.damaged,
-            "out of order": self._overtaken(),
+            "out of order": len(overtaken := self._overtaken()),
             "excess duplicates": unexplained,
             "stalled": sum(seconds >= RECOVER_WITHIN for _, seconds in self.recoveries),
         }
@@ -62,13 +62,19 @@ class Ledger:
             "dead letters": sum(map(len, dead.values())),
             "duplicates": duplicates,
             "violations": violations,
+            "first out of order": overtaken[:5],
         }
 
     def _overtaken(self):
         """A lane sends each event only after the one before has been answered."""
-        highest, count = defaultdict(int), 0
-        for lane, number, _ in self.received["ordered"]:
+        highest, seen, found = defaultdict(int), set(), []
+        for lane, number, at in self.received["ordered"]:
             if (lane, number) in self.acknowledged:
-                count += number < highest[lane]
+                if number < highest[lane]:
+                    since = [f"{at - end:.1f} s after {name}" for name, start, end in self.faults if start <= at]
+                    found.append(
+                        f"lane {lane}: {number} after {highest[lane]}, repeat: {(lane, number) in seen}, {since[-2:]}"
+                    )
                 highest[lane] = max(highest[lane], number)
-        return count
+                seen.add((lane, number))
+        return found

@@ -16,9 +16,8 @@ from tests.rig.mishaps import Clock, RedisPair, SmallDisk
 from tests.rig.servers import Postgres
 from tests.rig.stack import SECRET, Stack
 from tests.rig.waiting import until
-from webhooks.operations import bulk
+from webhooks.operations.dlq import export_dead_letters
 from webhooks.store.selection import Selection
-from webhooks.store.targets import Targets
 
 LANES = 48  # even ones are a provider that never retries, and odd ones a provider that does
 
@@ -62,11 +61,11 @@ def _do_faults(cluster, sink, ledger, count, only):
 
 
 def _dead_letters(stack, redis):
-    stack.gateway.database.close()
+    stack.runtime.database.close()
     until(lambda: not redis.primary.client.xlen("hookline:spool"), 120)
     assert stack.settle(seconds=600).balanced
     dead = {name: set() for name in DESTINATIONS}
-    for letter in bulk.export(stack.gateway, Targets("dead_letters", Selection(all=True))):
+    for letter in export_dead_letters(stack.runtime, Selection(all=True)):
         event = json.loads(letter.body)
         if letter.body.encode() == body_of(event["lane"], event["n"]):
             dead[letter.destination].add((event["lane"], event["n"]))

@@ -8,9 +8,10 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from tests.rig.store import open_store
-from webhooks.message import Message
-from webhooks.store import accepting, claiming, expiring, gates, results, states
-from webhooks.store.records import Outcome, Result, Verdict
+from webhooks.model import states
+from webhooks.model.delivery import Outcome, Result, Verdict
+from webhooks.model.message import Message
+from webhooks.store.queue import accepting, claiming, destination_states, expiring, late_results
 
 START = 2e9
 
@@ -68,20 +69,20 @@ def simulate(folder, events, app, seconds, lines="", seed=1):
     """`app(time, good)` gives a status, or None for no answer, and how long that takes."""
     random.seed(seed)  # the backoff's jitter
     config = f'[sources.shop]\nprovider = "none"\n[destinations.app]\nsources = "shop"\nurl = "http://a"\n{lines}'
-    gateway = open_store(folder, f"sqlite:///{folder}/simulated.db", config)
-    worker = _Worker(gateway, app)
-    gateway.database.now = lambda: START + worker.time
-    with gateway.database.write() as tx:  # one commit for all of it, which is many times quicker
+    runtime = open_store(folder, f"sqlite:///{folder}/simulated.db", config)
+    worker = _Worker(runtime, app)
+    runtime.database.now = lambda: START + worker.time
+    with runtime.database.write() as tx:  # one commit for all of it, which is many times quicker
         worker.run(tx, sorted(events), seconds)
-    gateway.database.close()
+    runtime.database.close()
     return worker.history
 
 
 class _Worker:
     """Claims when the dispatcher would: on news, on a result, when the claim said to, and at the sweeper's round."""
 
-    def __init__(self, gateway, app):
-        self.gateway, self.app, self.destination = gateway, app, gateway.destination("app")
+    def __init__(self, runtime, app):
+        self.runtime, self.app, self.destination = runtime, app, runtime.settings.destination("app")
         self.time, self.history, self.flying, self.order = 0.0, History(), [], itertools.count()
 
     def run(self, tx, events, seconds):
@@ -106,7 +107,7 @@ class _Worker:
             self.history.good.update([number] if good else [])
         messages = (Message({}, b"%d" % number) for number, _ in arrived)
         if arrived:
-            accepting.accept(tx, [self.gateway.router.arrival("shop", message, tx.now()) for message in messages])
+            accepting.accept(tx, [self.runtime.router.arrival("shop", message, tx.now()) for message in messages])
 
     def sweep(self, tx):
         for outlook in expiring.outlooks(tx):
@@ -121,11 +122,15 @@ class _Worker:
         finished = []
         while self.flying and self.flying[0][0] <= self.time:
             finished.append(heapq.heappop(self.flying)[2:])
-        with gates.held(tx, "app") as gate:
-            was_open = gate.opened_at
-            settled = results.record(tx, self.destination, gate, [result for _, result in finished])
-            made = claiming.claim(tx, self.destination, gate, 64)
-            self.history.opened += [self.time] if gate.opened_at and gate.opened_at != was_open else []
+        with destination_states.held(tx, "app") as destination_state:
+            was_open = destination_state.opened_at
+            settled = late_results.record_all(
+                tx, self.destination, destination_state, [result for _, result in finished]
+            )
+            made = claiming.claim(tx, self.destination, destination_state, 64)
+            self.history.opened += (
+                [self.time] if destination_state.opened_at and destination_state.opened_at != was_open else []
+            )
         for (number, _), (_, state, _) in zip(finished, settled, strict=True):
             if state in (states.DELIVERED, states.DEAD):
                 (self.history.delivered if state == states.DELIVERED else self.history.died)[number] = self.time

@@ -18,7 +18,7 @@ import requests
 from config.environment import Environment
 from tests.rig.servers import descendants, free_port
 from tests.rig.waiting import until
-from webhooks.gateway import Gateway
+from webhooks.runtime import Runtime
 from webhooks.store import selection
 from webhooks.store.reports import details, lists, summaries
 
@@ -116,7 +116,7 @@ class Stack:
         self.configure(config)
         self.supervisor.send_signal(signal.SIGHUP)
         until(lambda: self.log.count("configuration reloaded") == before + 2)
-        self.__dict__.pop("gateway", None)
+        self.__dict__.pop("runtime", None)
 
     def run(self, *arguments, code=0, program=None, **options):
         command = [program or self.command, *map(str, arguments)]
@@ -160,13 +160,13 @@ class Stack:
             return session.request(method, f"http://127.0.0.1:{self.flower_port}{path}", timeout=30, **options)
 
     @cached_property
-    def gateway(self):
+    def runtime(self):
         """For looking at the store often, which is too slow through the command."""
         here = {"HOOKLINE_CONFIG": str(self.folder / "hookline.toml"), "HOOKLINE_DATA": str(self.folder / ".hookline")}
-        return Gateway(Environment(self.variables | here), need_secrets=True)
+        return Runtime(Environment(self.variables | here), need_secrets=True)
 
     def read(self, query, *arguments):
-        return self.gateway.database.query(query, *arguments)
+        return self.runtime.database.query(query, *arguments)
 
     def letters(self, count=0, **filters):
         found = lambda: self.read(lists.list_letters, selection.read(**filters), 10_000).items
@@ -213,7 +213,7 @@ class Stack:
                 os.kill(pid, signal.SIGKILL)
         for process in running:
             process.wait()
-        if "gateway" in self.__dict__:
-            self.gateway.database.close()
+        if "runtime" in self.__dict__:
+            self.runtime.database.close()
         if self.log_path.exists() and "PYTEST_CURRENT_TEST" in os.environ:
             print(self.log[-6000:])

@@ -3,13 +3,13 @@
 import sqlalchemy as sa
 
 from config.environment import Environment
-from webhooks import planning
-from webhooks.gateway import Gateway
-from webhooks.message import Message
-from webhooks.operations import bulk, replay
-from webhooks.planning import Action
-from webhooks.store import accepting, claiming, dialects, expiring, gates, results, schema
-from webhooks.store.records import Outcome, Result, Verdict
+from webhooks.model.delivery import Outcome, Result, Verdict
+from webhooks.model.message import Message
+from webhooks.operations import replays
+from webhooks.operations.declaring import bulk_actions
+from webhooks.runtime import Runtime
+from webhooks.store.queue import accepting, claiming, destination_states, expiring, late_results
+from webhooks.store.sql import dialects, schema
 
 CONFIG = """
 [sources.shop]
@@ -25,43 +25,46 @@ DELIVERED, FAILED = Outcome(Verdict.DELIVERED), Outcome(Verdict.FAILED, "http_er
 
 def open_store(folder, url, config=CONFIG):
     (path := folder / "hookline.toml").write_text(config)
-    gateway = Gateway(Environment({"HOOKLINE_CONFIG": str(path), "DATABASE_URL": url}))
-    schema.migrate(gateway.database)
-    return gateway
+    runtime = Runtime(Environment({"HOOKLINE_CONFIG": str(path), "DATABASE_URL": url}))
+    schema.migrate(runtime.database)
+    return runtime
 
 
-def accept(gateway, *events):
+def accept(runtime, *events):
     bodies = [b'{"id": %d, "key": %d}' % event for event in events]
-    with gateway.database.write() as tx:
-        return accepting.accept(tx, [gateway.router.arrival("shop", Message({}, body), tx.now()) for body in bodies])
+    with runtime.database.write() as tx:
+        return accepting.accept(tx, [runtime.router.arrival("shop", Message({}, body), tx.now()) for body in bodies])
 
 
-def claim(gateway, name, most=100, start_retries=True):
-    destination = gateway.destination(name)
-    with gateway.database.write() as tx, gates.held(tx, name) as gate:
-        made = claiming.claim(tx, destination, gate, most)
-    with gateway.database.write() as tx:
+def claim(runtime, name, most=100, start_retries=True):
+    destination = runtime.settings.destination(name)
+    with runtime.database.write() as tx, destination_states.held(tx, name) as destination_state:
+        made = claiming.claim(tx, destination, destination_state, most)
+    with runtime.database.write() as tx:
         retries = [claiming.start(tx, destination, d.id, d.lease) for d in made.retries if start_retries]
     return made.attempts + list(filter(None, retries))
 
 
-def settle(gateway, name, attempt, outcome):
-    with gateway.database.write() as tx, gates.held(tx, name) as gate:
-        return results.record(tx, gateway.destination(name), gate, [Result(attempt.delivery, outcome)])
+def settle(runtime, name, attempt, outcome):
+    with runtime.database.write() as tx, destination_states.held(tx, name) as destination_state:
+        return late_results.record_all(
+            tx, runtime.settings.destination(name), destination_state, [Result(attempt.delivery, outcome)]
+        )
 
 
-def expire(gateway, name):
-    with gateway.database.write() as tx:
-        expiring.expire(tx, gateway.destination(name), tx.now())
+def expire(runtime, name):
+    with runtime.database.write() as tx:
+        expiring.expire(tx, runtime.settings.destination(name), tx.now())
 
 
-def start_replay(gateway, kind, selection, to=None, **options):
-    plan = planning.make(gateway, Action(f"replay {kind.replace('_', ' ')}"), selection, to)
-    return replay.start(gateway, plan, "test", **options)
+def start_replay(runtime, kind, selection, to=None, **options):
+    given = {"runtime": runtime, "chosen": selection, "to": to}
+    plan = bulk_actions()[f"replay {kind.replace('_', ' ')}"].count(given, keep=True)
+    return replays.start(runtime, plan, "test", **options)
 
 
-def change(gateway, action, selection, to=None):
-    return bulk.apply(gateway, planning.make(gateway, action, selection, to), "test")
+def change(runtime, action, selection, to=None):
+    return bulk_actions()[action].call({"runtime": runtime, "chosen": selection, "to": to, "actor": "test"}).count
 
 
 def sql(url, statement):

@@ -1,1 +1,1 @@
-"""The kinds of destination. Each knows how to make one attempt."""
+"""Where deliveries go. `kind.py` says what a kind of destination is, and `kinds/` has them."""

@@ -1,1 +1,1 @@
-"""What operators and apps can ask for. The CLI, the API, the console and the tasks all call these."""
+"""What operators and apps can ask for: one module for each noun that they type. See `declaring`."""

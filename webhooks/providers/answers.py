@@ -8,11 +8,12 @@ from urllib.parse import parse_qsl
 
 from msgspec import Struct
 
-from config.settings import Source
-from webhooks import documents
-from webhooks.message import Message
+from config.settings import SourceSettings
+from webhooks.model import documents
+from webhooks.model.message import Message
+from webhooks.model.text import same
 from webhooks.providers import standard
-from webhooks.providers.scheme import Unsigned, same
+from webhooks.providers.scheme import Unsigned
 
 _SMALL = 4096
 _STATUS_LINES = {status.value: f"{status.value} {status.phrase}" for status in HTTPStatus}
@@ -37,20 +38,20 @@ EMPTY = Answer(204)
 EMPTY_TWIML = Answer(200, b'<?xml version="1.0" encoding="UTF-8"?><Response/>', "text/xml")
 
 
-def slack(message: Message, source: Source, secret: str) -> Answer | None:
+def slack(message: Message, source: SourceSettings, secret: str) -> Answer | None:
     if message.field("type") == "url_verification":
         return Answer(200, documents.dump({"challenge": message.field("challenge")}))
     return None
 
 
-def slack_ssl_check(message: Message, source: Source) -> Answer | None:
+def slack_ssl_check(message: Message, source: SourceSettings) -> Answer | None:
     """Slack tests a slash command's certificate now and then, with no signature."""
     fields = parse_qsl(message.query) + parse_qsl(message.body[:_SMALL].decode("latin-1"))
     checking = ("ssl_check", "1") in fields and {name for name, _ in fields} <= {"ssl_check", "token"}
     return Answer(200, b"", "text/plain") if checking else None
 
 
-def zoom(message: Message, source: Source, secret: str) -> Answer | None:
+def zoom(message: Message, source: SourceSettings, secret: str) -> Answer | None:
     token = message.field("payload", "plainToken")
     if message.field("event") != "endpoint.url_validation" or not isinstance(token, str):
         return None
@@ -58,7 +59,7 @@ def zoom(message: Message, source: Source, secret: str) -> Answer | None:
     return Answer(200, documents.dump({"plainToken": token, "encryptedToken": proof}))
 
 
-def discord(message: Message, source: Source, secret: str) -> Answer | None:
+def discord(message: Message, source: SourceSettings, secret: str) -> Answer | None:
     return EMPTY if message.field("type") == 0 else None
 
 
@@ -69,14 +70,14 @@ def is_discord_ping(message: Message) -> bool:
     return message.field("type") in (0, 1) and message.field("event") is None
 
 
-def standard_challenge(message: Message, source: Source, secret: str) -> Answer | None:
+def standard_challenge(message: Message, source: SourceSettings, secret: str) -> Answer | None:
     if not (challenge := message.headers.get("webhook-challenge")) or secret.startswith("whpk_"):
         return None
     proof = standard.signature(hmac.digest(standard.key(secret), b"wev-v1", "sha256"), challenge.encode("latin-1"))
     return Answer(200, b"{}", headers=(("webhook-challenge-response", proof),))
 
 
-def meta(message: Message, source: Source) -> Answer | None:
+def meta(message: Message, source: SourceSettings) -> Answer | None:
     """It is not signed, and has a token of its own."""
     if message.method != "GET":
         return None

@@ -4,17 +4,19 @@ import base64
 import hmac
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any, Self
 
-from webhooks.message import Message
-from webhooks.providers.scheme import Refusal, SharedSecret, check_age, mismatch, required, same
+from webhooks.model.message import Message
+from webhooks.model.text import same
+from webhooks.providers.scheme import Refusal, Scheme, check_age, mismatch, required
 
 _PART = re.compile(r"\{(body|timestamp|url|method|header\.[A-Za-z0-9-]+)\}")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Hmac(SharedSecret):
+class Hmac(Scheme):
     header: str = "x-signature"
     other_header: str = ""  # a second spelling of the same header
     algorithm: str = "sha256"
@@ -58,7 +60,22 @@ class Hmac(SharedSecret):
             message.headers[self.other_header] = value
         message.headers[self.header] = value
 
-    def check_options(self) -> None:
+    @property
+    def signs_url(self) -> bool:
+        return "{url}" in self.signed
+
+    @property
+    def signs_time(self) -> bool:
+        return bool(self.timestamp_header or self.timestamp_prefix)
+
+    def configured(self, options: dict[str, Any]) -> Self:
+        if options.keys() & {"timestamp_header", "timestamp_prefix"}:
+            options = {"tolerance": 300, "signed": "{timestamp}.{body}"} | options
+        made = replace(self, **options)
+        made._check_options()
+        return made
+
+    def _check_options(self) -> None:
         if re.search(r"\{[\w.-]*\}", "".join(self._parts[::2])) or "body" not in self._parts[1::2]:
             raise ValueError("signed: must hold {body}, and may hold {timestamp}, {url}, {method} and {header.NAME}.")
         if ("timestamp" in self._parts[1::2]) != bool(self.timestamp_header or self.timestamp_prefix):

@@ -8,9 +8,10 @@ from dataclasses import dataclass
 
 import msgspec
 
-from webhooks import documents
-from webhooks.message import Message
-from webhooks.providers.scheme import SharedSecret, Unsigned, check_age, mismatch, same
+from webhooks.model import documents
+from webhooks.model.message import Message
+from webhooks.model.text import same
+from webhooks.providers.scheme import Scheme, Unsigned, check_age, mismatch
 
 
 class _Proof(msgspec.Struct):
@@ -24,10 +25,11 @@ class _Signed(msgspec.Struct):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Mailgun(SharedSecret):
+class Mailgun(Scheme):
     # The token is the dedupe key. A window stops a captured one from being used after retention has forgotten it,
     # and this one outlasts Mailgun's eight hours of retries.
     tolerance: float | None = 86400
+    signature_in_body = True
 
     def verify(self, message: Message, secrets: Sequence[str], now: float) -> None:
         proof = _proof(message)
@@ -36,7 +38,8 @@ class Mailgun(SharedSecret):
         check_age(proof.timestamp, now, self.tolerance)
 
     def sign(self, message: Message, secret: str, now: float) -> None:
-        timestamp, token = str(int(now)), random.token_hex(25)
+        timestamp = str(int(now))
+        token = random.token_hex(25)
         proof = {"timestamp": timestamp, "token": token, "signature": _signature(secret, timestamp + token)}
         document = message.field()
         message.body = documents.dump((document if isinstance(document, dict) else {}) | {"signature": proof})

@@ -4,8 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from config.settings import Source
-from webhooks.message import Message
+from config.settings import SourceSettings
+from webhooks.model.message import Message
 from webhooks.providers import answers
 from webhooks.providers.answers import Answer
 from webhooks.providers.keyed import Hmac
@@ -28,9 +28,10 @@ class Provider:
     id_is_unique: bool = True  # if not, a duplicate must also have the same query and body
     retries: bool = True  # whether the provider sends every kind of request again after a 503
     resends: bool = False  # a retry may carry the first signature, so the window has to outlast the retries
+    publishable: bool = False  # it signs nothing, so no published event could pass for its own
     answer: Answer | None = None
-    handshake: Callable[[Message, Source, str], Answer | None] | None = None  # runs only after verification
-    open_handshake: Callable[[Message, Source], Answer | None] | None = None
+    handshake: Callable[[Message, SourceSettings, str], Answer | None] | None = None  # runs only after verification
+    open_handshake: Callable[[Message, SourceSettings], Answer | None] | None = None
     is_drill: Callable[[Message], bool] | None = None  # of a request that failed verification
     sample: dict[str, Any] = field(default_factory=dict)  # what else a test event's body needs
 
@@ -151,7 +152,7 @@ PROVIDERS = {
         retries=False,  # not `delivered`
     ),
     "hmac": Provider(Hmac(), retries=False),
-    "token": Provider(Token(), retries=False),
-    "basic": Provider(Basic(), retries=False),
-    "none": Provider(Open(), retries=False),
+    "token": Provider(Token(), retries=False, publishable=True),
+    "basic": Provider(Basic(), retries=False, publishable=True),
+    "none": Provider(Open(), retries=False, publishable=True),
 }

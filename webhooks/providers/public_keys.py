@@ -11,13 +11,13 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
-from config.errors import Problem
-from webhooks.message import Message
-from webhooks.providers.scheme import check_age, mismatch, required
+from webhooks.model.errors import Problem
+from webhooks.model.message import Message
+from webhooks.providers.scheme import Scheme, check_age, mismatch, required
 
 
 @dataclass(frozen=True, kw_only=True)
-class PublicKey:
+class PublicKey(Scheme):
     """Signs the timestamp and then the body. The source's secret is the public key."""
 
     header: str
@@ -49,7 +49,7 @@ class PublicKey:
         except ValueError:
             raise ValueError("must be the public key, as the provider shows it.") from None
 
-    def renewable(self, secret: str) -> bool:
+    def can_sign(self, secret: str) -> bool:
         return False
 
 

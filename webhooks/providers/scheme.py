@@ -1,11 +1,12 @@
 """What every signature scheme offers."""
 
-import hmac
 import re
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Protocol
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
 
-from webhooks.message import Message
+from webhooks.model.message import Message
 
 
 class Refusal(Exception):
@@ -20,36 +21,81 @@ class Drill(Refusal):
     """The provider signed wrongly on purpose, to see that it is refused. Nothing is amiss."""
 
 
-class Scheme(Protocol):
-    @property
-    def signature_headers(self) -> tuple[str, ...]:
-        """Those that a destination could show to someone else as the provider's word."""
+@dataclass(frozen=True, kw_only=True)
+class Scheme(ABC):
+    """How a provider proves that a request is its own. A source's settings fill in the fields of the same names.
 
+    The defaults suit a shared secret: any text can be one, and whoever holds it can sign.
+    """
+
+    needs_secret: ClassVar[bool] = True
+    challenge: ClassVar[str | None] = None  # WWW-Authenticate, for senders that wait to be asked
+    signature_in_body: ClassVar[bool] = False
+
+    @abstractmethod
     def verify(self, message: Message, secrets: Sequence[str], now: float) -> None:
         """Raises Refusal unless one of the secrets vouches for the message."""
 
+    @abstractmethod
     def sign(self, message: Message, secret: str, now: float) -> None:
         """Signs the message in place, as the provider would."""
 
-    def check(self, secret: str) -> None:
-        """Raises ValueError if the secret cannot be one of this scheme's."""
+    @property
+    def signs_url(self) -> bool:
+        return False
 
-    def renewable(self, secret: str) -> bool:
-        """Whether deliveries can be signed afresh."""
-
-
-class SharedSecret:
-    """Any text can be the secret, and whoever holds it can sign."""
+    @property
+    def signs_time(self) -> bool:
+        """Whether `tolerance` means anything."""
+        return hasattr(self, "tolerance")
 
     @property
     def signature_headers(self) -> tuple[str, ...]:
+        """Those that a destination could show to someone else as the provider's word. The first holds the signature."""
         return ()
 
+    def configured(self, options: dict[str, Any]) -> Self:
+        """With a source's own settings. Raises ValueError if they do not fit together."""
+        return replace(self, **options)
+
     def check(self, secret: str) -> None:
+        """Raises ValueError if the secret cannot be one of this scheme's."""
         return
 
-    def renewable(self, secret: str) -> bool:
+    def can_sign(self, secret: str) -> bool:
+        """Not where the secret is a public key."""
         return True
+
+    def renewable(self, secret: str) -> bool:
+        """Whether deliveries can be signed afresh."""
+        return self.can_sign(secret)
+
+    def caveat(self, secret: str, destinations: str) -> str | None:
+        """What an app that checks this signature should know."""
+        return None if self.renewable(secret) else cannot_renew("signature", destinations)
+
+    def stamp(self, document: dict[str, Any], now: float) -> bool:
+        """Puts the time into a test event's body, if it belongs there. Returns whether it did."""
+        return False
+
+    def mask(self, message: Message) -> None:
+        """Takes out any credential of the scheme's own, before the request is stored."""
+        return
+
+    def fingerprint(self, message: Message) -> str | None:
+        """Stands in for a masked credential when a refused request is checked again."""
+        return None
+
+    def verify_again(self, message: Message, fingerprint: str | None, secrets: Sequence[str], now: float) -> None:
+        """For a refused request, as it was stored."""
+        self.verify(message, secrets, now)
+
+
+def cannot_renew(what: str, destinations: str) -> str:
+    return (
+        f"its {what} cannot be renewed, so {destinations} gets the original, "
+        "which a transform or a late retry can spoil. Use signing_secret."
+    )
 
 
 def required(message: Message, *names: str) -> str:
@@ -58,11 +104,6 @@ def required(message: Message, *names: str) -> str:
         if value := message.headers.get(name):
             return value
     raise Unsigned(f"the {names[0]} header is missing. Check that the provider is set to sign its webhooks.")
-
-
-def same(presented: str, expected: str) -> bool:
-    # As bytes, since compare_digest raises on text that is not ASCII.
-    return hmac.compare_digest(presented.encode(), expected.encode())
 
 
 def mismatch() -> Refusal:

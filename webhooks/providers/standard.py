@@ -5,15 +5,16 @@ import hmac
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from webhooks.message import Message
+from webhooks.model.message import Message
+from webhooks.model.text import same
 from webhooks.providers import public_keys
-from webhooks.providers.scheme import check_age, mismatch, required, same
+from webhooks.providers.scheme import Scheme, check_age, mismatch, required
 
 _MOST_SIGNATURES = 8  # each public-key check is costly
 
 
 @dataclass(frozen=True, kw_only=True)
-class Standard:
+class Standard(Scheme):
     tolerance: float | None = 300
 
     @property
@@ -43,7 +44,7 @@ class Standard:
         if not key(secret) or (secret.startswith("whpk_") and len(key(secret)) != 32):
             raise ValueError('must be "whsec_" or "whpk_" and then base64, as the provider shows it.')
 
-    def renewable(self, secret: str) -> bool:
+    def can_sign(self, secret: str) -> bool:
         return not secret.startswith("whpk_")
 
 

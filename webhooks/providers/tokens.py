@@ -3,16 +3,18 @@
 import base64
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any, Self
 from urllib.parse import quote, unquote_to_bytes
 
-from webhooks.message import MASK, Message
-from webhooks.providers.scheme import Refusal, SharedSecret, Unsigned, same
+from webhooks.model.message import MASK, Message
+from webhooks.model.text import same
+from webhooks.providers.scheme import Refusal, Scheme, Unsigned
 from webhooks.providers.standard import Standard, key
 
 
 @dataclass(frozen=True, kw_only=True)
-class Token(SharedSecret):
+class Token(Scheme):
     header: str = "authorization"
     prefix: str = "Bearer "  # optional in a request
     parameter: str = ""  # of the query, instead of the header
@@ -22,7 +24,7 @@ class Token(SharedSecret):
             raise Unsigned(
                 f"the {self.parameter or self.header} {'parameter' if self.parameter else 'header'} is missing."
             )
-        self.verify_fingerprint(presented, secrets)
+        self._verify_fingerprint(presented, secrets)
 
     def fingerprint(self, message: Message) -> str | None:
         """Stands in for the credential of a refused request, which may be the real secret and so is never stored."""
@@ -35,7 +37,25 @@ class Token(SharedSecret):
             presented = value[start:].strip().encode("latin-1")
         return _fingerprint(presented) if presented else None
 
-    def verify_fingerprint(self, presented: str, secrets: Sequence[str]) -> None:
+    def configured(self, options: dict[str, Any]) -> Self:
+        own_header = options.get("header", "authorization") != "authorization"
+        return replace(self, **({"prefix": ""} if own_header else {}) | options)
+
+    def caveat(self, secret: str, destinations: str) -> str | None:
+        if self.renewable(secret):
+            return None
+        return (
+            "its credentials are not forwarded, and cannot be renewed. "
+            f"If {destinations} checks them, set them in `headers`, or use signing_secret."
+        )
+
+    def verify_again(self, message: Message, fingerprint: str | None, secrets: Sequence[str], now: float) -> None:
+        if fingerprint and not self.renewable(secrets[0]):
+            self._verify_fingerprint(fingerprint, secrets)
+        else:
+            self.verify(message, secrets, now)
+
+    def _verify_fingerprint(self, presented: str, secrets: Sequence[str]) -> None:
         if not any(same(presented, _fingerprint(self._credential(secret))) for secret in secrets):
             raise Refusal("the credentials do not match. Check that the secret equals the one set at the provider.")
 
@@ -64,6 +84,7 @@ class Token(SharedSecret):
 class Basic(Token):
     prefix: str = "Basic "
     username: str = ""
+    challenge = 'Basic realm="hookline"'
 
     def check(self, secret: str) -> None:
         if not self.username and ":" not in secret:
@@ -99,8 +120,10 @@ class GitLab(Token):
 
 
 @dataclass(frozen=True)
-class Open(SharedSecret):
+class Open(Scheme):
     """Accepts anything."""
+
+    needs_secret = False
 
     def verify(self, message: Message, secrets: Sequence[str], now: float) -> None:
         return

@@ -7,15 +7,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from urllib.parse import parse_qsl, urlsplit
 
-from webhooks.documents import MAX_FIELDS
-from webhooks.message import Message
-from webhooks.providers.scheme import Refusal, SharedSecret, mismatch, required, same
+from webhooks.model.documents import MAX_FIELDS
+from webhooks.model.message import Message
+from webhooks.model.text import same
+from webhooks.providers.scheme import Refusal, Scheme, mismatch, required
 
 _HASH = "bodySHA256="
 
 
 @dataclass(frozen=True)
-class Twilio(SharedSecret):
+class Twilio(Scheme):
+    @property
+    def signs_url(self) -> bool:
+        return True
+
     @property
     def signature_headers(self) -> tuple[str, ...]:
         return ("x-twilio-signature",)

@@ -2,11 +2,12 @@
 
 import hashlib
 import re
+from typing import Any
 from urllib.parse import unquote
 
-from webhooks.message import Message
+from webhooks.model.message import Message
 from webhooks.providers.keyed import Hmac
-from webhooks.providers.scheme import check_age
+from webhooks.providers.scheme import cannot_renew, check_age
 
 _SHA1 = Hmac(header="x-hub-signature", algorithm="sha1", prefix="sha1=")
 
@@ -43,6 +44,17 @@ class HubSpot(Hmac):
 
 class Linear(Hmac):
     """The signed time is in the body."""
+
+    @property
+    def signs_time(self) -> bool:
+        return True
+
+    def caveat(self, secret: str, destinations: str) -> str:
+        return cannot_renew("signed time", destinations)
+
+    def stamp(self, document: dict[str, Any], now: float) -> bool:
+        document["webhookTimestamp"] = int(now * 1000)
+        return True
 
     def _check_age(self, message: Message, timestamp: str, now: float) -> None:
         check_age(message.field("webhookTimestamp"), now, self.tolerance, 1000)

@@ -7,12 +7,12 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from webhooks.log import printable
-from webhooks.store import notices
-from webhooks.store.database import Transaction
-from webhooks.store.dialects import among
-from webhooks.store.records import Arrival, digest
-from webhooks.store.tables import events, expectations
+from webhooks.model.event import Arrival, digest
+from webhooks.model.text import printable
+from webhooks.store import alert_outbox
+from webhooks.store.sql.database import Transaction
+from webhooks.store.sql.dialects import among, unindexed
+from webhooks.store.sql.tables import events, expectations
 
 WAITING, ARRIVED, OVERDUE, LATE = STATES = ("waiting", "arrived", "overdue", "late")
 BATCH = 2000
@@ -32,7 +32,8 @@ def lock(tx: Transaction, source: str) -> None:
 def register(tx: Transaction, source: str, key: str, type_glob: str, within: float) -> Any:
     """Registering the same again changes nothing."""
     lock(tx, source)
-    now, correlation = tx.now(), digest(source, key)
+    now = tx.now()
+    correlation = digest(source, key)
     if found := tx.one(sa.select(expectations).where(_x.correlation == correlation, _x.type == type_glob)):
         return found
     row = {"source": source, "key": printable(key), "correlation": correlation, "type": type_glob, "state": WAITING}
@@ -56,7 +57,7 @@ def match(tx: Transaction, arrivals: Sequence[Arrival]) -> None:
         if found := next((a for a in by_key[row.correlation] if fnmatchcase(a.type or "", row.type)), None):
             late = found.received_at > row.deadline or row.state == OVERDUE
             if late and row.state == WAITING:  # the sweeper had not got to it
-                notices.add(tx, "expectation.overdue", row.source, {}, since=row.deadline)
+                alert_outbox.add(tx, "expectation.overdue", row.source, {}, since=row.deadline)
             delay = max(found.received_at - row.created_at, 0.0)
             met.append(
                 {"expectation": row.id, "state": LATE if late else ARRIVED, "event_id": found.id, "delay": delay}
@@ -77,17 +78,19 @@ def mark_overdue(tx: Transaction) -> bool:
     rows = tx.all(_past(tx.now()).limit(BATCH))
     for source in sorted({row.source for row in rows}):
         lock(tx, source)
-    still = (among(_x.id, [row.id for row in rows]), _x.event_id.is_(None), _x.state + "" == WAITING)
+    still = (among(_x.id, [row.id for row in rows]), _x.event_id.is_(None), unindexed(_x.state) == WAITING)
     deadlines = defaultdict(list)
     for source, deadline in tx.all(
         expectations.update().where(*still).values(state=OVERDUE).returning(_x.source, _x.deadline)
     ):
         deadlines[source].append(deadline)
     for source, passed in sorted(deadlines.items()):
-        notices.add(tx, "expectation.overdue", source, {}, len(passed), since=min(passed))
+        alert_outbox.add(tx, "expectation.overdue", source, {}, len(passed), since=min(passed))
     return len(rows) == BATCH
 
 
 def missed_keys(tx: Transaction, source: str, since: float, most: int) -> list[str]:
-    missed = sa.select(_x.key).where(_x.state.in_((OVERDUE, LATE)), _x.deadline >= since, _x.source + "" == source)
+    missed = sa.select(_x.key).where(
+        _x.state.in_((OVERDUE, LATE)), _x.deadline >= since, unindexed(_x.source) == source
+    )
     return tx.values(missed.order_by(_x.deadline).limit(most))

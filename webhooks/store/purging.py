@@ -2,11 +2,13 @@
 
 import sqlalchemy as sa
 
-from webhooks.store import plans, replays, states
-from webhooks.store.database import Transaction
-from webhooks.store.dialects import among
-from webhooks.store.records import first_event_id
-from webhooks.store.tables import (
+from webhooks.model import states
+from webhooks.model.event import first_event_id
+from webhooks.store.bulk import plans
+from webhooks.store.replays import jobs as replays
+from webhooks.store.sql.database import Transaction
+from webhooks.store.sql.dialects import among
+from webhooks.store.sql.tables import (
     actions,
     attempts,
     counts,
@@ -18,7 +20,7 @@ from webhooks.store.tables import (
     refused,
     signatures,
 )
-from webhooks.store.tables import replays as replay_table
+from webhooks.store.sql.tables import replays as replay_table
 
 BATCH_BYTES = 8 * 2**20
 _BATCH = 250
@@ -28,7 +30,8 @@ _d = deliveries.c
 def purge_events(tx: Transaction, before: float, after_id: str, most_bytes: int) -> tuple[int, str | None]:
     """Deletes one batch of events that were finished by `before`. Returns how many, and where to go on."""
     old = sa.select(events.c.id, events.c.size).where(events.c.id > after_id, events.c.id < first_event_id(before))
-    ids, room = [], most_bytes
+    ids = []
+    room = most_bytes
     for event_id, size in tx.all(old.order_by(events.c.id).limit(_BATCH).with_for_update(skip_locked=True)):
         ids.append(event_id)
         if (room := room - size) < 0:
@@ -46,7 +49,9 @@ def purge_events(tx: Transaction, before: float, after_id: str, most_bytes: int)
 
 def purge_records(tx: Transaction, before: float, refused_before: float) -> bool:
     """Deletes one batch of everything else that has aged. Returns whether more is left."""
-    job, letter, x = replay_table.c, dead_letters.c, expectations.c
+    job = replay_table.c
+    letter = dead_letters.c
+    x = expectations.c
     in_use = sa.exists().where(_d.replay_id == job.id)
     aged = {
         refused: refused.c.received_at < refused_before,

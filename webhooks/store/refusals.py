@@ -2,17 +2,19 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from typing import Any
+from typing import NamedTuple
 
 import sqlalchemy as sa
 from msgspec import Struct, structs
 
-from webhooks.store import notices
-from webhooks.store.database import Transaction
-from webhooks.store.dialects import Bulk, among
-from webhooks.store.tables import refused
+from webhooks.model.message import Message
+from webhooks.store import alert_outbox, codec
+from webhooks.store.sql.database import Transaction
+from webhooks.store.sql.dialects import Bulk, among, unindexed
+from webhooks.store.sql.tables import refused
 
 _ROW_COST = 512  # so that empty requests count against the cap too
+_BATCH_BYTES = 16 * 2**20
 _r = refused.c
 
 
@@ -44,10 +46,13 @@ def keep(tx: Transaction, requests: Sequence[Refused], counted: Counter[tuple[st
         by_source[request.source].append(request)
     for source, own in sorted(by_source.items()):
         tx.lock(f"refused {source}")
-        total, rows = tx.value(sa.select(sa.func.max(_r.running_size)).where(_r.source == source)) or 0, []
+        total = tx.value(sa.select(sa.func.max(_r.running_size)).where(_r.source == source)) or 0
+        rows = []
         for request in own:
             total += request.size
-            rows.append((*structs.astuple(request), request.size, total))
+            query, headers, body = codec.encode_request(request.query, request.headers, request.body)
+            stored = structs.replace(request, query=query, headers=headers, body=body)
+            rows.append((*structs.astuple(stored), request.size, total))
         _INSERT(tx.connection, rows)
         edge = sa.select(sa.func.min(_r.running_size)).where(_r.source == source, _r.running_size > total - cap)
         straddles = (_r.running_size - _r.size < total - cap) & (
@@ -56,19 +61,42 @@ def keep(tx: Transaction, requests: Sequence[Refused], counted: Counter[tuple[st
         tx.run(refused.delete().where(_r.source == source, straddles))
     for (source, reason), count in sorted(counted.items()):
         tx.counts["refused", source] += count
-        notices.add(tx, "source.refusing", source, {"reason": reason}, count)
+        alert_outbox.add(tx, "source.refusing", source, {"reason": reason}, count)
 
 
-def after(tx: Transaction, source: str, last_id: int, most_bytes: int) -> list[Any]:
-    sizes = tx.all(
-        sa.select(_r.id, _r.size).where(_r.source + "" == source, _r.id > last_id).order_by(_r.id).limit(200)
-    )
+class Kept(NamedTuple):
+    id: int
+    event_id: str
+    received_at: float
+    fingerprint: str | None
+    path: str
+    message: Message
+
+
+def after(tx: Transaction, last_id: int, *conditions: sa.ColumnElement[bool]) -> list[Kept]:
+    """The next few, bounded in number and in bytes."""
     ids = []
-    for row in sizes:
+    room = _BATCH_BYTES
+    for row in tx.all(sa.select(_r.id, _r.size).where(_r.id > last_id, *conditions).order_by(_r.id).limit(200)):
         ids.append(row.id)
-        if (most_bytes := most_bytes - row.size) < 0:
+        room -= row.size
+        if room < 0:
             break
-    return list(tx.all(sa.select(refused).where(among(_r.id, ids)).order_by(_r.id)))
+    return [
+        Kept(
+            r.id,
+            r.event_id,
+            r.received_at,
+            r.fingerprint,
+            r.path,
+            codec.decode_request(r.method, r.query, r.headers, r.body),
+        )
+        for r in tx.all(sa.select(refused).where(among(_r.id, ids)).order_by(_r.id))
+    ]
+
+
+def of_source(tx: Transaction, last_id: int, source: str) -> list[Kept]:
+    return after(tx, last_id, unindexed(_r.source) == source)
 
 
 def remove(tx: Transaction, ids: Sequence[int]) -> set[int]:

@@ -1,70 +1,77 @@
-"""Finds text in stored requests: as it is, as JSON or a form would write it, and inside compressed bodies."""
+"""Finds text in stored content: as it is, as JSON or a form would write it, and inside compressed bodies."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from json import dumps
 from typing import Any
 from urllib.parse import quote, quote_plus
 
-import msgspec
 import sqlalchemy as sa
 
-from webhooks import documents
-from webhooks.documents import InvalidPayload
-from webhooks.message import Message
-from webhooks.store.database import Transaction
-from webhooks.store.dialects import Contains, among
-from webhooks.store.tables import events, payloads
+from webhooks.model import documents
+from webhooks.model.documents import InvalidPayload
+from webhooks.model.message import Message
+from webhooks.store.queue.loading import load_events
+from webhooks.store.sql.database import Transaction
+from webhooks.store.sql.tables import events
 
-Condition = sa.ColumnElement[bool]
 _AROUND = 30  # characters on each side of a match, in an excerpt
+_ROWS = 1000
+_BYTES = 8 * 2**20
 
 
-def in_events(tx: Transaction, text: str, event_id: sa.Column[Any], candidates: sa.Select[Any]) -> Condition:
-    """Whether the event that `event_id` names holds the text. It is right only for the events among `candidates`."""
-    within = payloads.c.event_id.in_(candidates.correlate(None))
-    holds = in_requests(tx, text, payloads.c.event_id, [within])
-    held = sa.select(holds).where(payloads.c.event_id == events.c.id).correlate(events).scalar_subquery()
-    found = sa.or_(events.c.id == text, events.c.provider_id == text, held)
-    if event_id is events.c.id:
-        return found
-    return sa.select(events.c.id).where(events.c.id == event_id, found).scalar_subquery().is_not(None)
+class Search:
+    def __init__(self, text: str) -> None:
+        self.text = text
+        self._spellings = [spelling.encode() for spelling in _spellings(text)]
+
+    def in_bytes(self, content: bytes | None) -> bool:
+        return content is not None and any(spelling in content for spelling in self._spellings)
+
+    def in_message(self, message: Message) -> bool:
+        return any(map(self.in_bytes, _parts(message)))
+
+    def events(self, tx: Transaction, candidates: sa.Select[Any]) -> list[str]:
+        """Those of these event ids that hold the text, or that it names."""
+        return [
+            row.id
+            for row, message in contents(tx, candidates)
+            if self.text in (row.id, row.provider_id) or (message and self.in_message(message))
+        ]
+
+    def excerpt(self, message: Message) -> str | None:
+        """The first match with what is around it, which shows whether it is the one that was meant."""
+        for part in _parts(message):
+            for spelling in self._spellings:
+                if (at := part.find(spelling)) >= 0:
+                    return part[max(at - _AROUND, 0) : at + len(spelling) + _AROUND].decode(errors="replace")
+        return None
 
 
-def in_requests(tx: Transaction, text: str, key: sa.Column[Any], within: Sequence[Condition]) -> Condition:
-    """For the table of `key`, which has a request's query, headers and body."""
-    request, written = key.table.c, _spellings(text)
-    inflated = [
-        row_key
-        for row_key, body in _inflated(tx, key, within)
-        if body and any(spelling.encode() in body for spelling in written)
-    ]
-    return sa.or_(
-        in_bytes(text, request.body),
-        *(request.query.contains(spelling, autoescape=True) for spelling in written),
-        request.headers.contains(dumps(text)[1:-1], autoescape=True),
-        request.headers.contains(_as_header(text), autoescape=True),
-        *([among(key, inflated)] if inflated else []),
-    )
+def contents(tx: Transaction, candidates: sa.Select[Any]) -> Iterator[tuple[Any, Message | None]]:
+    """Each of these events with its request, which an erased one lacks. Only a few are in memory at a time."""
+    chosen = sa.select(*events.c["id", "provider_id", "size"]).where(events.c.id.in_(candidates.correlate(None)))
+    for rows in tx.stream(chosen, _ROWS):
+        at_a_time = max(_BYTES // max(1, *(row.size for row in rows)), 1)
+        for start in range(0, len(rows), at_a_time):
+            some = rows[start : start + at_a_time]
+            loaded = load_events(tx, [row.id for row in some])
+            yield from ((row, loaded[row.id].message if row.id in loaded else None) for row in some)
 
 
-def in_bytes(text: str, column: sa.Column[Any]) -> Condition:
-    return sa.or_(*(Contains(column, sa.literal(spelling.encode(), sa.LargeBinary)) for spelling in _spellings(text)))
+def readable_body(message: Message) -> bytes | None:
+    """None if it is compressed in a way that no search can look inside."""
+    if message.headers.get("content-encoding", "").lower() in ("br", "zstd"):
+        return None
+    try:
+        return documents.inflate(message.body, message.headers)
+    except InvalidPayload:
+        return None
 
 
-def unreadable(tx: Transaction, key: sa.Column[Any], within: Sequence[Condition]) -> list[Any]:
-    """The keys of bodies that no search can look inside."""
-    return [row_key for row_key, body in _inflated(tx, key, within) if body is None]
-
-
-def excerpt(text: str, message: Message) -> str | None:
-    """The first match with what is around it, which shows whether it is the one that was meant."""
-    body = _readable(message.body, message.headers) or b""
-    for part in (body.decode(errors="replace"), message.query, dumps(message.headers)):
-        for spelling in _spellings(text):
-            if (at := part.find(spelling)) >= 0:
-                return part[max(at - _AROUND, 0) : at + len(spelling) + _AROUND]
-    return None
+def _parts(message: Message) -> list[bytes]:
+    headers = "\n".join([f"{name}: {value}" for name, value in message.headers.items()])
+    return [readable_body(message) or message.body, f"{message.query}\n{headers}".encode("latin-1", errors="replace")]
 
 
 def _spellings(text: str) -> list[str]:
@@ -76,25 +83,3 @@ def _spellings(text: str) -> list[str]:
 
 def _escaped(text: str, characters: str, digits: str) -> str:
     return re.sub(characters, lambda found: f"\\u{ord(found[0]):{digits}}", text)
-
-
-def _as_header(text: str) -> str:
-    """Headers are kept one character a byte, in JSON."""
-    return msgspec.json.encode(text.encode().decode("latin-1")).decode()[1:-1]
-
-
-def _inflated(tx: Transaction, key: sa.Column[Any], within: Sequence[Condition]) -> Iterator[tuple[Any, bytes | None]]:
-    request = key.table.c
-    compressed = request.headers.contains('"content-encoding":')
-    for rows in tx.stream(sa.select(key, request.headers, request.body).where(compressed, *within), 4):
-        for row_key, headers, body in rows:
-            yield row_key, _readable(body, msgspec.json.decode(headers))
-
-
-def _readable(body: bytes, headers: dict[str, str]) -> bytes | None:
-    if headers.get("content-encoding", "").lower() in ("br", "zstd"):
-        return None
-    try:
-        return documents.inflate(body, headers)
-    except InvalidPayload:
-        return None

@@ -4,20 +4,23 @@ import math
 import re
 from collections.abc import Iterable
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, Literal
 
 import sqlalchemy as sa
 from msgspec import Struct, structs
 
 from config import units, values
-from config.errors import Misuse, suggest
-from webhooks.log import printable
-from webhooks.store import searching, states
-from webhooks.store.database import Transaction
-from webhooks.store.dialects import among
-from webhooks.store.records import REASONS, first_event_id
-from webhooks.store.tables import dead_letters, deliveries, events
+from webhooks.model import states
+from webhooks.model.delivery import REASONS
+from webhooks.model.errors import Misuse, suggest
+from webhooks.model.event import first_event_id
+from webhooks.model.text import printable
+from webhooks.store.searching import Search
+from webhooks.store.sql.database import Transaction
+from webhooks.store.sql.dialects import among, unindexed
+from webhooks.store.sql.tables import dead_letters, deliveries, events
 
+Kind = Literal["dead_letters", "events", "deliveries"]  # what a selection is of
 Conditions = list[sa.ColumnElement[bool]]
 FILTERS = ("destination", "source", "type", "reason", "http_status", "search", "since", "until")
 _FEW = 5000
@@ -99,7 +102,7 @@ def for_letters(tx: Transaction, selection: Selection) -> Conditions:
     conditions += [] if selection.since is None else [letter.failed_at >= selection.since]
     conditions += [] if selection.until is None else [letter.failed_at <= selection.until]
     if selection.ids:  # found by key, not by walking the index of open letters
-        conditions.append(letter.state + "" == states.OPEN)
+        conditions.append(unindexed(letter.state) == states.OPEN)
     else:
         conditions += [] if selection.reason == "task_error" else [letter.destination.is_not(None)]
         conditions.append(letter.state == states.OPEN)
@@ -117,7 +120,7 @@ def for_deliveries(tx: Transaction, selection: Selection, *, listing: bool = Tru
     if listing:
         # A few are quickest to find by their state. Many are quickest to meet in the order of their ids.
         few = tx.values(sa.select(d.id).where(unfinished, *_equal(selection, deliveries, "destination")).limit(_FEW))
-        conditions += [(d.state + "").in_(states.UNFINISHED), *([among(d.id, few)] if len(few) < _FEW else [])]
+        conditions += [unindexed(d.state).in_(states.UNFINISHED), *([among(d.id, few)] if len(few) < _FEW else [])]
     else:
         conditions.append(unfinished)
     return _searched(tx, selection, d.event_id, conditions)
@@ -165,7 +168,7 @@ def _equal(selection: Selection, table: sa.Table, *names: str) -> Conditions:
 def _searched(tx: Transaction, selection: Selection, event_id: sa.Column[Any], others: Conditions) -> Conditions:
     if selection.search is None:
         return others
-    return [*others, searching.in_events(tx, selection.search, event_id, sa.select(event_id).where(*others))]
+    return [*others, among(event_id, Search(selection.search).events(tx, sa.select(event_id).where(*others)))]
 
 
 def _arrived(selection: Selection, event_id: sa.Column[Any]) -> Conditions:

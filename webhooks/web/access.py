@@ -10,9 +10,9 @@ from flask import current_app, g, request
 from werkzeug.datastructures import WWWAuthenticate
 from werkzeug.exceptions import Forbidden, NotFound, TooManyRequests, Unauthorized
 
-from webhooks import log
-from webhooks.gateway import Gateway
-from webhooks.providers.scheme import same
+from webhooks.model.text import same
+from webhooks.runtime import Runtime
+from webhooks.system import log
 
 _FREE_GUESSES = 5
 _LONGEST_WAIT = 60.0
@@ -28,13 +28,13 @@ class _Guesses:
 _guesses: OrderedDict[str, _Guesses] = OrderedDict()
 
 
-def gateway() -> Gateway:
-    found: Gateway = current_app.extensions["hookline"]
+def runtime() -> Runtime:
+    found: Runtime = current_app.extensions["hookline"]
     return found
 
 
 def admin_token() -> str:
-    if not (token := gateway().environment.admin_token):
+    if not (token := runtime().environment.admin_token):
         raise NotFound
     return token
 
@@ -51,7 +51,9 @@ def client_address() -> str:
 
 def role_of(token: str) -> str | None:
     """`admin`, `publisher` or None. After a few wrong tokens, an address must wait ever longer between tries."""
-    expected, address, now = admin_token(), client_address(), time.monotonic()
+    expected = admin_token()
+    address = client_address()
+    now = time.monotonic()
     guesses = _guesses.get(address)
     if not guesses or now - guesses.last_at > _FORGET_AFTER:
         guesses = _Guesses()
@@ -61,11 +63,12 @@ def role_of(token: str) -> str | None:
         raise TooManyRequests("Too many wrong tokens. Wait a little, then try again.")
     if same(token, expected):
         return "admin"
-    if (publisher := gateway().environment.publish_token) and same(token, publisher):
+    if (publisher := runtime().environment.publish_token) and same(token, publisher):
         return "publisher"
     if (guess := hashlib.sha256(token.encode()).digest()) not in guesses.tokens:
         guesses.tokens.add(guess)
-        guesses.last_at, _guesses[address] = now, guesses
+        guesses.last_at = now
+        _guesses[address] = guesses
         log.warning("wrong token", address=address)
     while len(_guesses) > 10_000:
         _guesses.popitem(last=False)
@@ -85,9 +88,3 @@ def require_bearer(*, publisher_too: bool = False) -> None:
     if role != "admin" and not publisher_too:
         raise Forbidden("This token can only publish events and register expectations.")
     g.role = role
-
-
-def require_publishable(name: str) -> None:
-    """A published event is signed for its destinations, which would take it for the provider's own."""
-    if g.role != "admin" and not gateway().source(name).publishable:
-        raise Forbidden(f"The publish token cannot send to {name}. To allow it, set sources.{name}.publishable = true.")

@@ -6,9 +6,10 @@ import msgspec
 from flask import request
 from werkzeug.exceptions import HTTPException
 
-from config.errors import Misuse, NotFound, Problem, Unavailable
-from webhooks import log
+from webhooks.model.errors import Forbidden, Misuse, NotFound, Problem, Unavailable
+from webhooks.model.text import printable
 from webhooks.providers.answers import Answer
+from webhooks.system import log
 
 _CODES = {
     400: "bad_request",
@@ -26,14 +27,6 @@ _CODES = {
 }
 
 
-class BadRequest(Exception):
-    """A request passed a limit, or did not arrive whole."""
-
-    def __init__(self, status: int, explanation: str) -> None:
-        super().__init__(explanation)
-        self.status = status
-
-
 class Error(msgspec.Struct):
     code: str
     message: str
@@ -44,7 +37,7 @@ class Failure(msgspec.Struct):
 
 
 def failure(status: int, message: str, *headers: tuple[str, str]) -> Answer:
-    body = msgspec.json.encode(Failure(Error(_CODES.get(status, "error"), log.printable(message))))
+    body = msgspec.json.encode(Failure(Error(_CODES.get(status, "error"), printable(message))))
     return Answer(status, body, headers=(*headers, ("retry-after", "5")) if status in (429, 503) else headers)
 
 
@@ -53,10 +46,14 @@ def explain(error: Exception) -> tuple[int, str]:
     match error:
         case Unavailable():  # its own text names hosts
             return 503, "A store cannot be used just now. Try again."
+        case Misuse():
+            return 400, str(error)
+        case Forbidden():
+            return 403, str(error)
+        case NotFound():
+            return 404, str(error)
         case Problem():
-            return 400 if isinstance(error, Misuse) else 404 if isinstance(error, NotFound) else 409, str(error)
-        case BadRequest():
-            return error.status, str(error)
+            return 409, str(error)
         case HTTPException(code=404):
             return 404, "There is no such source." if request.path.startswith("/in/") else "Nothing is at this path."
         case HTTPException():

@@ -1,6 +1,5 @@
 """Prometheus metrics. They are read from the database, so every web process gives the same totals."""
 
-from collections import defaultdict
 from collections.abc import Iterator
 from itertools import accumulate
 
@@ -9,11 +8,9 @@ from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from webhooks.gateway import Gateway
-from webhooks.operations import status
-from webhooks.store.records import Verdict
-from webhooks.store.reports import overview
-from webhooks.store.settling import LATENCY_BOUNDS
+from webhooks.model.delivery import Verdict
+from webhooks.operations import status, trends
+from webhooks.runtime import Runtime
 from webhooks.web import access
 
 _OF_SOURCES = {
@@ -33,15 +30,15 @@ _OF_DESTINATIONS = {
 
 def metrics() -> Response:
     access.require_bearer()
-    return Response(generate_latest(_Store(access.gateway())), content_type="text/plain; version=0.0.4; charset=utf-8")
+    return Response(generate_latest(_Store(access.runtime())), content_type="text/plain; version=0.0.4; charset=utf-8")
 
 
 class _Store(Collector):
-    def __init__(self, gateway: Gateway) -> None:
-        self._gateway = gateway
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
 
     def collect(self) -> Iterator[Metric]:
-        found = status.read(self._gateway)
+        found = status.get_status(self._runtime)
         yield GaugeMetricFamily("hookline_database_up", "1 while the database answers.", found.database)
         yield GaugeMetricFamily("hookline_redis_up", "1 while Redis answers.", found.spooled is not None)
         yield GaugeMetricFamily("hookline_spooled", "Events in Redis that wait for the database.", found.spooled or 0)
@@ -63,8 +60,7 @@ class _Store(Collector):
         yield from self._attempts([row.name for row in found.destinations])
 
     def _attempts(self, names: list[str]) -> Iterator[Metric]:
-        with self._gateway.database.read() as tx:
-            totals = defaultdict(int, {(row.metric, row.subject): row.value for row in overview.totals(tx)})
+        totals = trends.totals(self._runtime)
         by = ["destination"]
         attempts = CounterMetricFamily("hookline_attempts", "Attempts by outcome.", labels=[*by, "outcome"])
         buried = CounterMetricFamily("hookline_dead_lettered", "Dead letters made.", labels=by)
@@ -73,8 +69,8 @@ class _Store(Collector):
             for verdict in (verdict for verdict in Verdict if verdict is not Verdict.RELEASED):
                 attempts.add_metric([name, verdict.value], totals[verdict.value, name])
             buried.add_metric([name], totals["dead", name])
-            below = accumulate(totals[f"latency {bound}", name] for bound in (*LATENCY_BOUNDS, "inf"))
-            buckets = list(zip((*map(str, LATENCY_BOUNDS), "+Inf"), below, strict=True))
+            below = accumulate(totals[f"latency {bound}", name] for bound in (*trends.LATENCY_BOUNDS, "inf"))
+            buckets = list(zip((*map(str, trends.LATENCY_BOUNDS), "+Inf"), below, strict=True))
             latency.add_metric([name], buckets, totals["latency ms", name] / 1000)
         yield from (attempts, buried, latency)
 

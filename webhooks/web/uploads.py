@@ -2,31 +2,46 @@
 
 import contextlib
 import tempfile
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from typing import IO, Any
 
+import gevent
 from gevent.event import Event as Signal
-
-from webhooks.web.errors import BadRequest
+from werkzeug.datastructures import EnvironHeaders
+from werkzeug.exceptions import BadRequest, RequestEntityTooLarge, RequestTimeout, ServiceUnavailable
 
 SMALL = 64 * 2**10  # a larger body waits in a temporary file, so that a slow or huge upload holds no memory
 _MEMORY = 64 * 2**20
 _DISK = 8 * 2**30
 
 
+def headers(environ: dict[str, Any]) -> dict[str, str]:
+    """In lower case. Our own server passes them on as they came, since WSGI's names confuse - with _."""
+    found: dict[str, str] | None = environ.get("hookline.headers")
+    return {name.lower(): value for name, value in EnvironHeaders(environ).items()} if found is None else found
+
+
 class Uploads:
-    def __init__(self) -> None:
-        self._in_memory = self._on_disk = 0
+    def __init__(self, timeout: Callable[[], float]) -> None:
+        self._timeout = timeout
+        self._in_memory = 0
+        self._on_disk = 0
         self._freed = Signal()
 
     def body(self, environ: dict[str, Any], most: int) -> contextlib.AbstractContextManager[bytes]:
         """The body counts against the share of memory until the block ends."""
-        headers = environ["hookline.headers"]
-        if (length := int(headers.get("content-length", "").lstrip("0") or 0)) > most:
+        sent = headers(environ)
+        length = int(sent.get("content-length", "").lstrip("0") or 0)
+        if length > most:
             raise _too_large(most)
-        if length > SMALL or "transfer-encoding" in headers:
-            return self._large(environ["wsgi.input"], most)
-        return contextlib.nullcontext(environ["wsgi.input"].read())
+        chunked = "transfer-encoding" in sent
+        stream = environ["wsgi.input"]
+        if "hookline.headers" not in environ:  # our own server does this itself
+            stream = _Watched(stream, None if chunked else length, self._timeout())
+        elif length <= SMALL and not chunked:
+            return contextlib.nullcontext(stream.read())
+        return self._large(stream, most)
 
     @contextlib.contextmanager
     def _large(self, stream: IO[bytes], most: int) -> Iterator[bytes]:
@@ -42,7 +57,8 @@ class Uploads:
                 while size > SMALL and self._in_memory and self._in_memory + size > _MEMORY:
                     self._freed.clear()
                     self._freed.wait()
-                self._in_memory += (held := size)
+                held = size
+                self._in_memory += held
                 file.seek(0)
                 body = file.read()
             yield body
@@ -52,13 +68,38 @@ class Uploads:
             self._freed.set()
 
 
+class _Watched:
+    """Another server's input, which may wait for ever, or end early without a word."""
+
+    def __init__(self, stream: IO[bytes], length: int | None, timeout: float) -> None:
+        self._stream = stream
+        self._left = length
+        self._too_slow = RequestTimeout(f"The body took more than {timeout:g} s to arrive.")
+        self._deadline = time.monotonic() + timeout
+
+    def read(self, size: int) -> bytes:
+        if self._left == 0:
+            return b""
+        cut = BadRequest("The connection ended before the whole body had arrived.")
+        try:
+            with gevent.Timeout(max(self._deadline - time.monotonic(), 0), self._too_slow):
+                chunk = self._stream.read(min(size, self._left or size))
+        except OSError:
+            raise cut from None
+        if self._left:
+            if not chunk:
+                raise cut
+            self._left -= len(chunk)
+        return chunk
+
+
 def _save(file: IO[bytes], chunk: bytes, room: bool) -> None:
     with contextlib.suppress(OSError):
         if room:
             file.write(chunk)
             return
-    raise BadRequest(503, "There is no room for another large upload just now. Send it again.")
+    raise ServiceUnavailable("There is no room for another large upload just now. Send it again.")
 
 
-def _too_large(most: int) -> BadRequest:
-    return BadRequest(413, f"The body is larger than the limit of {most:,} bytes.")
+def _too_large(most: int) -> Exception:
+    return RequestEntityTooLarge(f"The body is larger than the limit of {most:,} bytes.")

@@ -6,10 +6,10 @@ from pathlib import Path
 import click
 
 from config.environment import Environment
-from config.errors import Misuse
 from config.units import counted
-from webhooks.gateway import Gateway
+from webhooks.model.errors import Misuse
 from webhooks.operations import backup as operation
+from webhooks.runtime import Runtime
 from workers.cli import options, output
 
 
@@ -19,7 +19,7 @@ from workers.cli import options, output
 @output.json_option
 def backup(file: Path, force: bool) -> None:
     """Write a consistent copy of the database to FILE, while Hookline runs."""
-    events = operation.write(Gateway(Environment.read()), file, replace=force)
+    events = operation.write(Runtime(Environment.read()), file, replace=force)
     output.show({"file": str(file), "events": events}, f"Wrote {file}, with {counted(events, 'event')}.")
 
 
@@ -29,13 +29,13 @@ def backup(file: Path, force: bool) -> None:
 @output.json_option
 def restore(file: Path, yes: bool) -> None:
     """Replace the database with a backup, which may have come from SQLite or PostgreSQL. Stop Hookline first."""
-    gateway = Gateway(Environment.read())
-    events, held = operation.survey(gateway, file)
+    runtime = Runtime(Environment.read())
+    events, held = operation.survey(runtime, file)
     if held != 0 and not yes:
         present = "damaged database" if held is None else f"database's {counted(held, 'event')}"
         question = f"Replace the {present} with the backup's {counted(events, 'event')}?"
         if not sys.stdin.isatty():
             raise Misuse(f"{question} There is no terminal to ask at, so say --yes.")
         click.confirm(question, abort=True, err=True)
-    operation.restore(gateway, file, options.actor())
+    operation.restore(runtime, file, options.actor())
     output.show({"file": str(file), "events": events}, f"Restored {counted(events, 'event')}. Start Hookline again.")

@@ -1,10 +1,15 @@
 """Prints one event or dead letter for people."""
 
+from __future__ import annotations
+
 import textwrap
+from typing import TYPE_CHECKING
 
 from config.units import spoken
-from webhooks.store.reports.details import AttemptRow, EventDetail, LetterDetail
 from workers.cli.output import cell, facts, say
+
+if TYPE_CHECKING:
+    from webhooks.store.reports.details import AttemptRow, EventDetail, LetterDetail
 
 _MOST_BODY = 20_000
 

@@ -10,7 +10,7 @@ import click
 import msgspec
 
 from config.units import spoken
-from webhooks.log import printable
+from webhooks.model.text import printable
 
 json_option = click.option("--json", is_flag=True, expose_value=False, help="Print one JSON value.")
 
@@ -51,7 +51,7 @@ def table(rows: Sequence[Any], columns: str, empty: str = "None.") -> None:
     """`columns` names attributes of the rows, each with an optional `:heading`. Cells are never cut or wrapped."""
     if not rows:
         return say(empty)
-    specs = [column.partition(":") for column in columns.split()]
+    specs = [column.partition(":") for column in columns.split() or rows[0].__struct_fields__]
     headings = [(heading or name).replace("_", " ").upper() for name, _, heading in specs]
     values = [[getattr(row, name) for name, *_ in specs] for row in rows]
     cells = [[cell(value, name) for value, (name, *_) in zip(line, specs, strict=True)] for line in values]
@@ -100,11 +100,14 @@ def listing(fetch: Callable[[int, str | None], Any], limit: int, columns: str, e
 
     def rows() -> Iterator[Any]:
         nonlocal last
-        cursor, left, searching_until = None, limit or sys.maxsize, time.monotonic() + 0.25
+        cursor = None
+        left = limit or sys.maxsize
+        searching_until = time.monotonic() + 0.25
         while left > 0:
             last = fetch(min(left, 1000), cursor)
             yield from last.items
-            cursor, left = last.next, left - len(last.items)
+            cursor = last.next
+            left = left - len(last.items)
             if not cursor or (limit and last.search_cut and time.monotonic() > searching_until):
                 return
 

@@ -1,4 +1,4 @@
-"""The commands that run processes. Each imports only what its own process needs."""
+"""The commands that run processes. Each imports only what its own process needs, which saves memory."""
 
 import sys
 
@@ -47,16 +47,14 @@ def demo() -> None:
 @json_option
 def migrate(with_config: bool, wait: bool) -> None:
     """Bring the database up to date."""
-    from webhooks.gateway import Gateway
-    from webhooks.store import schema
+    from webhooks.operations import database
+    from webhooks.runtime import Runtime
 
     (environment := Environment.read()).require_stores("migrate", redis=False)
-    gateway = Gateway(environment, need_secrets=True)
+    runtime = Runtime(environment, need_secrets=True)
     if with_config:
-        gateway.setup  # noqa: B018
-    if wait:
-        schema.wait_for(gateway.database)
-    schema.migrate(gateway.database)
+        runtime.setup  # noqa: B018
+    database.migrate(runtime, wait=wait)
     show({"migrated": True}, "The database is up to date.")
 
 

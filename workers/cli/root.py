@@ -9,47 +9,33 @@ from typing import Any
 
 import click
 
-from config.errors import Misuse, Problem
-from webhooks.log import printable
+from webhooks.model.errors import Misuse, Problem
+from webhooks.model.text import printable
 
-_COMMANDS = {
-    "init": ("setup", "Write a starter hookline.toml."),
-    "check": ("setup", "Validate the configuration, the database and Redis."),
-    "up": ("processes", "Run everything on this machine."),
-    "demo": ("processes", "See an outage and replay it, with a sample app."),
-    "send": ("send", "Send a correctly signed test event."),
-    "status": ("status", "Show destinations, sources and workers."),
-    "events": ("events", "List, show, count, export, replay and erase events."),
-    "deliveries": ("deliveries", "See, move or discard unfinished work."),
-    "dlq": ("dlq", "List, show, replay, discard and export dead letters."),
-    "replays": ("replays", "List, follow, cancel and resume replays."),
-    "destinations": ("destinations", "Pause, resume or retry a destination."),
-    "refused": ("refused", "See requests that failed verification, and check them again."),
-    "expect": ("expectations", "Say that a webhook should come."),
-    "expectations": ("expectations", "See which webhooks came, and how late."),
-    "actions": ("status", "Show who replayed, discarded or erased what."),
-    "backup": ("backups", "Write a consistent copy of the database, while it runs."),
-    "restore": ("backups", "Replace the database with a backup."),
-    "migrate": ("processes", "Bring the database up to date."),
-    "web": ("processes", "Run the receiver, the console and the API."),
-    "worker": ("processes", "Run a Celery worker."),
-    "flower": ("processes", "Run Flower."),
+_OWN_COMMANDS = {  # and their modules; the other commands are made from the operations
+    "init": "setup",
+    "check": "setup",
+    "up": "processes",
+    "demo": "processes",
+    "send": "send",
+    "backup": "backups",
+    "restore": "backups",
+    "migrate": "processes",
+    "web": "processes",
+    "worker": "processes",
+    "flower": "processes",
 }
 
 
 class Root(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_COMMANDS)
+        return [*_OWN_COMMANDS, *_operating_commands()]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _COMMANDS:
-            return None
-        command: click.Command = getattr(import_module(f"workers.cli.{_COMMANDS[cmd_name][0]}"), cmd_name)
+        if cmd_name not in _OWN_COMMANDS:
+            return _operating_commands().get(cmd_name)
+        command: click.Command = getattr(import_module(f"workers.cli.{_OWN_COMMANDS[cmd_name]}"), cmd_name)
         return command
-
-    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        with formatter.section("Commands"):
-            formatter.write_dl([(name, summary) for name, (_, summary) in _COMMANDS.items()])
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -66,6 +52,12 @@ class Root(click.Group):
         except BrokenPipeError:  # the reader, such as `head`, has had enough
             with contextlib.suppress(OSError):
                 os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def _operating_commands() -> dict[str, click.Command]:
+    from workers.cli import commands  # not at the top: `up` and Flower stay small without it
+
+    return commands.by_name()
 
 
 @click.group(cls=Root, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})

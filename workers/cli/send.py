@@ -8,11 +8,11 @@ import requests
 
 from config import units
 from config.environment import Environment
-from config.errors import Problem
-from webhooks.gateway import Gateway
-from webhooks.message import Message
-from webhooks.operations import publishing, trial
-from webhooks.providers.public_keys import PublicKey
+from webhooks.model.errors import Problem
+from webhooks.model.message import Message
+from webhooks.operations import publishing
+from webhooks.operations import send as trial
+from webhooks.runtime import Runtime
 from workers.cli import options, output
 
 
@@ -29,20 +29,20 @@ def send(source_name: str, file: IO[bytes] | None, event_type: str | None, delay
     It is stored directly instead where a request could not carry it: with --delay, with a --type that the source
     has no place for, or for a provider that alone can sign.
     """
-    gateway = Gateway(Environment.read(), need_secrets=True)
-    source = gateway.source(source_name)
+    runtime = Runtime(Environment.read(), need_secrets=True)
+    source = runtime.router.source(source_name)
     message = trial.sample(source, file.read() if file else None, event_type)
     if dry_run:
-        explanation = trial.explain(gateway, source, message, event_type)
+        explanation = trial.explain(runtime, source, message, event_type)
         return output.show(explanation, lambda: _explain(explanation))
-    unsignable = isinstance(source.scheme, PublicKey) or "".join(source.settings.secret[:1]).startswith("whpk_")
-    if delay or unsignable or (event_type and trial.explain(gateway, source, message).type != event_type):
-        event = publishing.arrival(gateway, source_name, message, type=event_type, delay=delay or 0, key=None)
-        receipt = publishing.publish(options.gateway(), event)
+    unsignable = not source.scheme.can_sign(source.signing_secret)
+    if delay or unsignable or (event_type and trial.explain(runtime, source, message).type != event_type):
+        event = publishing.arrival(runtime, source_name, message, type=event_type, delay=delay or 0, key=None)
+        receipt = publishing.store(options.runtime(), event)
         answer = {"id": receipt.id, "duplicate": receipt.duplicate}
     else:
-        source.scheme.sign(message, "".join(source.settings.secret[:1]), time.time())
-        answer = _post(gateway.environment.local_url, source.path, message)
+        source.scheme.sign(message, source.signing_secret, time.time())
+        answer = _post(runtime.environment.local_url, source.path, message)
     if "id" not in answer:
         return output.show(answer, "Accepted. Follow it with: hookline events list")
     word = "A duplicate of" if answer["duplicate"] else "Accepted as"
@@ -72,8 +72,7 @@ def _explain(explanation: trial.Explanation) -> None:
     for route in explanation.routes:
         if route.outcome == "deliver":
             delay = f" after {units.spoken(route.delay_s)}" if route.delay_s else ""
-            what = f"poll {route.url}" if route.url else f"get {route.body or 'it as it came'}"
-            output.say(f"{route.destination}: would {what}{delay}", fg="green")
+            output.say(f"{route.destination}: would {route.detail}{delay}", fg="green")
         elif route.outcome == "skip":
             output.say(f"{route.destination}: skipped, since {route.detail}.")
         else:

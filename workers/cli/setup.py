@@ -8,7 +8,7 @@ from importlib.resources import files
 import click
 
 from config.environment import Environment
-from config.errors import Problem
+from webhooks.model.errors import Problem
 from workers.cli.output import json_option, say, show
 
 
@@ -31,14 +31,15 @@ def init() -> None:
 @json_option
 def check() -> None:
     """Validate the configuration, handlers, tables, the database and Redis."""
-    from webhooks.gateway import Gateway
-    from webhooks.operations import checkup
+    # Not at the top: `init` starts sooner without them.
+    from webhooks.operations import check as operation
+    from webhooks.runtime import Runtime
     from workers import private_redis
 
     warnings.simplefilter("ignore")  # SQLAlchemy's, about column types that are written as text
     environment = Environment.read()
     environment.port, environment.flower_port  # noqa: B018
-    findings = checkup.run(Gateway(environment, need_secrets=True), private_redis.program)
+    findings = operation.run(Runtime(environment, need_secrets=True), private_redis.program)
     ok = all(finding.level != "error" for finding in findings)
     colours = {"ok": "green", "note": "yellow", "error": "red"}
 

@@ -10,15 +10,16 @@ import msgspec
 import sqlalchemy as sa
 from msgspec import UNSET, Struct, UnsetType, field, structs
 
-from config.errors import NotFound
-from webhooks.message import Event
-from webhooks.store.database import Transaction
-from webhooks.store.dialects import among
-from webhooks.store.loading import load_events
+from webhooks.model.errors import NotFound
+from webhooks.model.event import EventMessage
+from webhooks.store import codec
+from webhooks.store.queue.loading import load_events
 from webhooks.store.reports import lists
 from webhooks.store.reports.lists import DeliveryRow, EventRow, LetterRow
 from webhooks.store.reports.paging import when
-from webhooks.store.tables import attempts, dead_letters, deliveries, events
+from webhooks.store.sql.database import Transaction
+from webhooks.store.sql.dialects import among
+from webhooks.store.sql.tables import attempts, dead_letters, deliveries, events
 
 _HELD = "The circuit stayed open for longer than the delivery's whole retry schedule."
 
@@ -72,7 +73,8 @@ def show_event(tx: Transaction, event_id: str) -> EventDetail:
 def event_details(tx: Transaction, rows: list[Any]) -> list[EventDetail]:
     ids = [row.id for row in rows]
     theirs = tx.all(lists.DELIVERIES.where(among(deliveries.c.event_id, ids)).order_by(deliveries.c.id))
-    loaded, history = load_events(tx, ids), _history(tx, [row.id for row in theirs])
+    loaded = load_events(tx, ids)
+    history = _history(tx, [row.id for row in theirs])
     sent = defaultdict(list)
     for row in theirs:
         sent[row.event_id].append(DeliveryDetail(**structs.asdict(lists.delivery_row(row)), attempts=history[row.id]))
@@ -112,9 +114,10 @@ def letter_details(tx: Transaction, rows: list[Any]) -> list[LetterDetail]:
 
 def last_response(tx: Transaction, delivery_id: int) -> tuple[int | None, bytes | None, int]:
     """Its status and body, and the attempt's number."""
-    last = sa.select(*attempts.c["http_status", "response_body", "number"]).where(attempts.c.delivery_id == delivery_id)
-    status, body, number = tx.one(last.order_by(attempts.c.number.desc()).limit(1)) or (None, None, 0)
-    return status, body, number
+    last = sa.select(attempts).where(attempts.c.delivery_id == delivery_id).order_by(attempts.c.number.desc())
+    if not (row := tx.one(last.limit(1))):
+        return None, None, 0
+    return row.http_status, codec.decode_response(row)[1], row.number
 
 
 def _held(own_error: str | None, cause: str | None) -> str:
@@ -123,7 +126,7 @@ def _held(own_error: str | None, cause: str | None) -> str:
     return f"{_HELD} The destination's latest failure: {cause}." if cause else _HELD
 
 
-def _content(event: Event | None) -> dict[str, Any]:
+def _content(event: EventMessage | None) -> dict[str, Any]:
     if not event:
         return {}
     message = event.message
@@ -139,7 +142,8 @@ def _history(tx: Transaction, delivery_ids: Collection[int]) -> dict[int, list[A
     for row in tx.all(
         sa.select(attempts).where(among(attempts.c.delivery_id, delivery_ids)).order_by(attempts.c.number)
     ):
-        lines = (line.partition(b":") for line in (row.response_headers or b"").splitlines())
+        headers, body = codec.decode_response(row)
+        lines = (line.partition(b":") for line in (headers or b"").splitlines())
         found[row.delivery_id].append(
             AttemptRow(
                 number=row.number,
@@ -155,7 +159,7 @@ def _history(tx: Transaction, delivery_ids: Collection[int]) -> dict[int, list[A
                 response_headers={
                     n.decode("latin-1").lower(): v.decode("latin-1").strip() for n, colon, v in lines if colon
                 },
-                response_body=None if row.response_body is None else row.response_body.decode(errors="replace"),
+                response_body=None if body is None else body.decode(errors="replace"),
             )
         )
     return found

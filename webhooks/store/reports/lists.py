@@ -7,15 +7,15 @@ import msgspec
 import sqlalchemy as sa
 from msgspec import Struct
 
+from webhooks.model import states
+from webhooks.model.event import digest
 from webhooks.store import selection as select
-from webhooks.store import states
-from webhooks.store.database import Transaction
-from webhooks.store.dialects import among
-from webhooks.store.records import digest
 from webhooks.store.reports.overview import last_seen
 from webhooks.store.reports.paging import Page, page, when
 from webhooks.store.selection import Selection
-from webhooks.store.tables import attempts, dead_letters, deliveries, events
+from webhooks.store.sql.database import Transaction
+from webhooks.store.sql.dialects import among
+from webhooks.store.sql.tables import attempts, dead_letters, deliveries, events
 
 _d = deliveries.c
 

@@ -7,13 +7,15 @@ from typing import Any
 import sqlalchemy as sa
 
 from config.settings import ALERTS
-from webhooks.store import marks, states
-from webhooks.store.database import Transaction
-from webhooks.store.dialects import Floor
-from webhooks.store.tables import counts, dead_letters, deliveries, gates
+from webhooks.model import states
+from webhooks.store import shared_facts
+from webhooks.store.sql.database import Transaction
+from webhooks.store.sql.dialects import Floor
+from webhooks.store.sql.tables import counts, dead_letters, deliveries, destination_states
 
 HEARTBEAT = 2.0
-_d, _c = deliveries.c, counts.c
+_d = deliveries.c
+_c = counts.c
 
 
 def backlog(tx: Transaction) -> dict[str, dict[str, int]]:
@@ -27,14 +29,18 @@ def backlog(tx: Transaction) -> dict[str, dict[str, int]]:
 
 def oldest(tx: Transaction, *, without_alerts: bool = False) -> dict[str, float]:
     """Since when each destination's longest wait has been due. A delay that is still running does not count."""
-    now, found = tx.now(), dict[str, float]()
+    now = tx.now()
+    found = dict[str, float]()
     mine = [_d.source != ALERTS] if without_alerts else []
     heads = [
-        sa.select(_d.due_at).where(_d.state == lane, _d.destination == gates.c.name, *mine).order_by(_d.due_at).limit(1)
+        sa.select(_d.due_at)
+        .where(_d.state == lane, _d.destination == destination_states.c.name, *mine)
+        .order_by(_d.due_at)
+        .limit(1)
         for lane in (states.WAITING, states.REPLAYING)
     ]
     tried = sa.select(_d.destination, sa.func.min(_d.ready_at)).where(_d.state == states.RETRYING, *mine)
-    rows = [*tx.all(sa.select(gates.c.name, *(head.scalar_subquery() for head in heads)))]
+    rows = [*tx.all(sa.select(destination_states.c.name, *(head.scalar_subquery() for head in heads)))]
     for name, *times in [*rows, *tx.all(tried.group_by(_d.destination))]:
         if past := [at for at in (*times, found.get(name)) if at is not None and at <= now]:
             found[name] = min(past)
@@ -49,7 +55,7 @@ def task_letters(tx: Transaction) -> int:
 def workers(tx: Transaction) -> dict[str, tuple[float, list[str]]]:
     """Those that are alive, with their last heartbeat and the destinations that they know."""
     fresh = tx.now() - 3.5 * HEARTBEAT
-    return {name: (at, known.split()) for name, (at, known) in marks.under(tx, "worker ").items() if at > fresh}
+    return {name: (at, known.split()) for name, (at, known) in shared_facts.under(tx, "worker ").items() if at > fresh}
 
 
 def totals(tx: Transaction) -> Sequence[Any]:

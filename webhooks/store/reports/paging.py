@@ -8,9 +8,10 @@ from typing import Any, Generic, TypeVar, overload
 import sqlalchemy as sa
 from msgspec import Struct
 
-from config.errors import Misuse
-from webhooks.store import searching
-from webhooks.store.database import Transaction
+from webhooks.model.errors import Misuse
+from webhooks.store.searching import Search
+from webhooks.store.sql.database import Transaction
+from webhooks.store.sql.dialects import among
 
 SEARCHED = 2000  # payloads that one page of a search looks through
 _WALK_BYTES = 16 * 2**20
@@ -46,7 +47,7 @@ def page(
     if search:
         query = query if floor is None else query.where(key >= floor)
         event_id = key.table.c.get("event_id", key)
-        query = query.where(searching.in_events(tx, search, event_id, query.with_only_columns(event_id)))
+        query = query.where(among(event_id, Search(search).events(tx, query.with_only_columns(event_id))))
     rows = tx.all(query.limit(limit + 1))
     items = [convert(row) for row in rows[:limit]]
     if len(rows) > limit:
@@ -58,7 +59,8 @@ def walk(
     tx: Transaction, query: sa.Select[*tuple[Any, ...]], key: sa.Column[Any], cursor: str | None, most: int
 ) -> list[Any]:
     """The next rows, bounded in number and by their `size`."""
-    rows, room = [], _WALK_BYTES
+    rows = []
+    room = _WALK_BYTES
     for row in tx.all(query.where(*beyond(key, cursor, newer=True)).order_by(key).limit(most)):
         rows.append(row)
         if (room := room - (row.size or 0)) < 0 and len(rows) > 1:

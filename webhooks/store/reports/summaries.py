@@ -6,16 +6,17 @@ from datetime import datetime
 import sqlalchemy as sa
 from msgspec import Struct, structs
 
+from webhooks.model import states
 from webhooks.store import selection as select
-from webhooks.store import states
-from webhooks.store.database import Transaction
-from webhooks.store.dialects import Floor
 from webhooks.store.reports import overview
 from webhooks.store.reports.paging import when
 from webhooks.store.selection import Selection
-from webhooks.store.tables import dead_letters, deliveries, events
+from webhooks.store.sql.database import Transaction
+from webhooks.store.sql.dialects import Floor
+from webhooks.store.sql.tables import dead_letters, deliveries, events
 
-_d, _count = deliveries.c, sa.func.count()
+_d = deliveries.c
+_count = sa.func.count()
 
 
 class LetterGroup(Struct):
@@ -59,7 +60,8 @@ class Books(Struct):
 
 
 def letter_groups(tx: Transaction, selection: Selection) -> list[LetterGroup]:
-    cause, at = dead_letters.c["destination", "reason", "http_status"], dead_letters.c.failed_at
+    cause = dead_letters.c["destination", "reason", "http_status"]
+    at = dead_letters.c.failed_at
     query = sa.select(*cause, _count, sa.func.min(at), sa.func.max(at)).where(*select.for_letters(tx, selection))
     groups = [
         LetterGroup(name, reason, status, count, when(first), when(last))

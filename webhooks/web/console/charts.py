@@ -4,12 +4,15 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from typing import TYPE_CHECKING
 
 from config.units import spoken
-from webhooks.store.database import Transaction
-from webhooks.store.reports import overview, summaries, waits
-from webhooks.store.reports.summaries import LetterGroup
-from webhooks.store.selection import Selection
+from webhooks.operations import trends
+from webhooks.operations.inputs import Selection
+from webhooks.runtime import Runtime
+
+if TYPE_CHECKING:
+    from webhooks.store.reports.summaries import LetterGroup
 
 SPANS = {"1h": 1, "6h": 6, "24h": 24}  # minutes in each of 60 bars
 _STEPS = (1, 2, 5, 10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21600, 86400, 604800, 2592000)
@@ -37,9 +40,8 @@ class Chart:
         return max((bar.value for bar in self.bars), default=0)
 
 
-def traffic(tx: Transaction, step: int) -> list[Chart]:
-    first = int(tx.now() // 60) + 1 - 60 * step
-    series = overview.series(tx, first, step)
+def traffic(runtime: Runtime, step: int) -> list[Chart]:
+    first, series = trends.traffic(runtime, 60, step)
     times = [_clock((first + index * step) * 60, 60) for index in range(60)]
 
     def added(*metrics: str) -> list[int]:
@@ -48,12 +50,10 @@ def traffic(tx: Transaction, step: int) -> list[Chart]:
     def chart(title: str, headline: str, values: list[int]) -> Chart:
         return Chart(title, headline, list(map(Bar, values, times)), times[0], "now")
 
-    accepted, failed, delivered, spent = (
-        added("accepted"),
-        added("failed", "rejected"),
-        added("delivered"),
-        added("latency ms"),
-    )
+    accepted = added("accepted")
+    failed = added("failed", "rejected")
+    delivered = added("delivered")
+    spent = added("latency ms")
     means = [Bar(ms / 1000 / (count or 1), at) for ms, count, at in zip(spent, delivered, times, strict=True)]
     mean = spoken(sum(spent) / 1000 / sum(delivered)) if any(delivered) else "None"
     return [
@@ -63,24 +63,25 @@ def traffic(tx: Transaction, step: int) -> list[Chart]:
     ]
 
 
-def failures(tx: Transaction, chosen: Selection, groups: list[LetterGroup]) -> Chart | None:
+def failures(runtime: Runtime, chosen: Selection, groups: "list[LetterGroup]") -> Chart | None:
     """Dead letters over the time that they span. Each bar knows its window, so that it can be picked."""
     if not groups:
         return None
-    first, last = min(g.first for g in groups).timestamp(), max(g.last for g in groups).timestamp()
+    first = min(g.first for g in groups).timestamp()
+    last = max(g.last for g in groups).timestamp()
     step = next((step for step in _STEPS if (last - first) / step < 56), math.ceil((last - first) / 56))
     count = int(last // step - first // step) + 1
     margin = max(24 - count, 2) // 2
     start = (first // step - margin) * step
-    counts = summaries.letter_histogram(tx, chosen, start, step)
+    counts = trends.dead_letters(runtime, chosen, start, step)
     edges = [start + index * step for index in range(count + 2 * margin + 1)]
     bars = [Bar(counts.get(n, 0), _clock(at, step), iso(at), iso(at + step)) for n, at in enumerate(edges[:-1])]
     return Chart("When they failed", f"{spoken(step)} a bar", bars, _dated(edges[0], step), _dated(edges[-1], step))
 
 
-def delays(tx: Transaction, source: str | None) -> Chart:
-    labels = [*(f"< {spoken(bound)}" for bound in waits.DELAY_BOUNDS), "longer"]
-    counts = waits.distribution(tx, source)
+def delays(runtime: Runtime, source: str | None) -> Chart:
+    labels = [*(f"< {spoken(bound)}" for bound in trends.DELAY_BOUNDS), "longer"]
+    counts = trends.delays(runtime, source)
     return Chart("How long webhooks took to come", f"{sum(counts):,}", list(map(Bar, counts, labels)), "", "")
 
 

@@ -2,21 +2,21 @@
 
 import time
 from datetime import datetime
-from typing import Any
+from typing import Any, cast
 
 from flask import Response, redirect, render_template, request, url_for
 from werkzeug.datastructures import MultiDict
 
 from config.units import counted, spoken
-from webhooks.log import printable
-from webhooks.operations import replay as replaying
-from webhooks.operations import status
-from webhooks.store import policy, selection
-from webhooks.store.expectations import STATES
-from webhooks.store.records import REASONS
-from webhooks.store.reports import details, jobs, lists, summaries, waits
-from webhooks.store.selection import FILTERS, Selection
-from webhooks.web.access import gateway
+from webhooks.model import retry_policy
+from webhooks.model.delivery import REASONS
+from webhooks.model.text import printable
+from webhooks.operations import actions, dlq, status
+from webhooks.operations.events import list_events, show_event
+from webhooks.operations.expectations import STATES, list_expectations, summarize_expectations
+from webhooks.operations.inputs import FILTERS, Selection, select
+from webhooks.operations.replays import list_replays, obstacle, show_replay
+from webhooks.web.access import runtime
 from webhooks.web.console import charts, payloads
 from webhooks.web.console.session import blueprint
 
@@ -26,14 +26,15 @@ _PAGE = 50
 def chosen_in(values: "MultiDict[str, str]") -> Selection:
     """A form sends its blank fields too."""
     filters = {name: values[name] for name in (*FILTERS, "all") if values.get(name, "").strip()}
-    return selection.read(values.getlist("id"), **filters)
+    return select(values.getlist("id"), **filters)
 
 
 @blueprint.get("/", strict_slashes=False)
 def overview() -> str:
     span = request.args.get("span", "") if request.args.get("span") in charts.SPANS else "1h"
-    found, environment = status.read(gateway()), gateway().environment
-    traffic = gateway().database.query(charts.traffic, charts.SPANS[span]) if found.database else []
+    found = status.get_status(runtime())
+    environment = runtime().environment
+    traffic = charts.traffic(runtime(), charts.SPANS[span]) if found.database else []
     flower = environment.get("HOOKLINE_FLOWER_URL") or f"http://127.0.0.1:{environment.flower_port}"
     return render_template("overview.html", status=found, charts=traffic, span=span, spans=charts.SPANS, flower=flower)
 
@@ -41,16 +42,15 @@ def overview() -> str:
 @blueprint.get("/dead-letters")
 def dead_letters() -> str:
     chosen = chosen_in(request.args)
-    with gateway().database.read() as tx:
-        groups = [] if chosen.search else summaries.letter_groups(tx, chosen)  # a search is bounded, and a count is not
-        chart = charts.failures(tx, chosen, groups)
-        page = lists.list_letters(tx, chosen, _PAGE, request.args.get("cursor"))
+    groups = [] if chosen.search else dlq.summarize_dead_letters(runtime(), chosen)  # a count is not bounded
+    chart = charts.failures(runtime(), chosen, groups)
+    page = dlq.list_dead_letters(runtime(), chosen, _PAGE, request.args.get("cursor"))
     return render_template("dead_letters.html", groups=groups, chart=chart, page=page)
 
 
 @blueprint.get("/dead-letters/<int:letter_id>")
 def dead_letter(letter_id: int) -> Any:
-    letter = gateway().database.query(details.show_letter, str(letter_id))
+    letter = dlq.show_dead_letter(runtime(), str(letter_id))
     if letter.event_id:
         return redirect(url_for(".event", event_id=letter.event_id))
     return render_template("task.html", letter=letter)
@@ -58,15 +58,14 @@ def dead_letter(letter_id: int) -> Any:
 
 @blueprint.get("/events")
 def events() -> str:
-    page = gateway().database.query(lists.list_events, chosen_in(request.args), _PAGE, request.args.get("cursor"))
+    page = list_events(runtime(), chosen_in(request.args), _PAGE, request.args.get("cursor"))
     return render_template("events.html", page=page)
 
 
 @blueprint.get("/events/<event_id>")
 def event(event_id: str) -> str:
-    with gateway().database.read() as tx:
-        found = details.show_event(tx, printable(event_id))
-        letters = lists.list_letters(tx, Selection(ids=(found.id,)), 1000).items
+    found = show_event(runtime(), event_id)
+    letters = dlq.list_dead_letters(runtime(), Selection(ids=(found.id,)), 1000).items
     payload = None if found.erased else payloads.present(found)
     return render_template(
         "event.html", event=found, payload=payload, letters={row.destination: row for row in letters}
@@ -75,40 +74,34 @@ def event(event_id: str) -> str:
 
 @blueprint.get("/events/<event_id>/body")
 def body(event_id: str) -> Response:
-    found = gateway().database.query(details.show_event, printable(event_id))
+    found = show_event(runtime(), event_id)
     saved_as = {"Content-Disposition": f"attachment; filename={found.id}.bin"}
     return Response(payloads.body_of(found), content_type="application/octet-stream", headers=saved_as)
 
 
 @blueprint.get("/replays")
 def replays() -> str:
-    return render_template(
-        "replays.html", page=gateway().database.query(jobs.list_replays, _PAGE, request.args.get("cursor"))
-    )
+    return render_template("replays.html", page=list_replays(runtime(), _PAGE, request.args.get("cursor")))
 
 
 @blueprint.get("/replays/<int:replay_id>")
 def replay(replay_id: int) -> str:
-    job = replaying.show(gateway(), replay_id)
-    return render_template(
-        "replay.html", job=job, obstacle=job.state == "running" and replaying.obstacle(gateway(), job)
-    )
+    job = show_replay(runtime(), replay_id)
+    return render_template("replay.html", job=job, obstacle=job.state == "running" and obstacle(runtime(), job))
 
 
 @blueprint.get("/expectations")
 def expectations() -> str:
     source, state = (printable(request.args.get(name, "")) or None for name in ("source", "state"))
-    with gateway().database.read() as tx:
-        page = waits.list_expectations(tx, source, state, _PAGE, request.args.get("cursor"))
-        summary, chart = waits.delays(tx, source), charts.delays(tx, source)
+    page = list_expectations(runtime(), source, cast(Any, state), _PAGE, request.args.get("cursor"))
+    summary = summarize_expectations(runtime(), source)
+    chart = charts.delays(runtime(), source)
     return render_template("expectations.html", page=page, summary=summary, chart=chart, states=STATES)
 
 
 @blueprint.get("/activity")
 def activity() -> str:
-    return render_template(
-        "activity.html", page=gateway().database.query(jobs.list_actions, _PAGE, request.args.get("cursor"))
-    )
+    return render_template("activity.html", page=actions.list_actions(runtime(), _PAGE, request.args.get("cursor")))
 
 
 def here(**changes: object) -> str:
@@ -130,8 +123,8 @@ def _teach_templates(state: Any) -> None:
     environment.filters["text"] = lambda value: printable(str(value), keep="\r\n\t")
     environment.globals |= {
         "here": here,
-        "gateway": gateway,
-        "failure": policy.label,
+        "runtime": runtime,
+        "failure": retry_policy.label,
         "REASONS": REASONS,
         "FILTERS": FILTERS,
     }

@@ -1,16 +1,21 @@
 """An event's request, made ready to read and to copy."""
 
+from __future__ import annotations
+
 import base64
 import shlex
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import msgspec
 
-from webhooks import documents
-from webhooks.destinations.url import forwardable
-from webhooks.documents import InvalidPayload
-from webhooks.log import printable
-from webhooks.store.reports.details import EventDetail
+from webhooks.destinations.http.headers import forwardable
+from webhooks.model import documents
+from webhooks.model.documents import InvalidPayload
+from webhooks.model.text import printable
+
+if TYPE_CHECKING:
+    from webhooks.store.reports.details import EventDetail
 
 MOST_SHOWN = 200_000  # characters; the download has the rest
 

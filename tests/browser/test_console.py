@@ -1,0 +1,213 @@
+"""The console and the demo, in a real browser."""
+
+import re
+import shutil
+import subprocess
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.rig.stack import TOKEN, flows
+from tests.rig.store import start_replay
+from tests.rig.waiting import until
+from webhooks.operations import expectations
+from webhooks.operations.destinations import pause_destination
+from webhooks.operations.replays import cancel_replay
+from webhooks.store.selection import Selection
+from webhooks.store.sql.tables import dead_letters
+
+FORM = {"Content-Type": "application/x-www-form-urlencoded"}
+HOSTILE = "</pre><script>window.owned=1</script><img src=x onerror='window.owned=1'>"
+expect.set_options(timeout=30_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))))
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=["--disable-background-networking"])
+
+
+@pytest.fixture(scope="module")
+def stack(shared):
+    def configure(app, folder):
+        names = dict.fromkeys(("outage", "hostile", "picked", "handed", "slow"), "retries = 0\nbreaker_after = 0")
+        return flows(app, **names).replace("[sources.hostile]", '[sources.hostile]\ncorrelate_by = "body.id"')
+
+    with shared(configure) as running:
+        yield running
+
+
+@pytest.fixture
+def page(browser, stack):
+    """Logged in. Any script error, policy violation or request to another host fails the test."""
+    with browser.new_context(base_url=stack.url, permissions=["clipboard-read", "clipboard-write"]) as context:
+        page, trouble = context.new_page(), []
+        page.on("pageerror", trouble.append)
+        page.on("console", lambda message: "Content Security" in message.text and trouble.append(message.text))
+        page.on("request", lambda request: request.url.startswith(stack.url) or trouble.append(request.url))
+        log_in(page, "/admin", TOKEN)
+        yield page
+        assert trouble == []
+
+
+def log_in(page, address, token):
+    page.goto(address)
+    page.get_by_label("Your name").fill("On call")
+    page.get_by_label("Admin token").fill(token)
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("button", name="Log out")).to_be_visible()
+
+
+def test_every_page_opens_empty_and_fits_a_phone(page):
+    page.set_viewport_size({"width": 375, "height": 800})
+    for name in ("Dead letters", "Events", "Replays", "Expectations", "Activity", "Overview"):
+        page.get_by_role("navigation", name="Sections").get_by_role("link", name=name).click()
+
+        expect(page.get_by_role("heading", level=1)).to_contain_text(name)
+        assert page.evaluate("document.documentElement.scrollWidth") == 375
+
+
+def test_operator_picks_an_outage_and_replays_it(page, stack):
+    ids = stack.bury("outage", 25)
+    with stack.runtime.database.write() as tx:  # five failed hours before the outage
+        earlier = dead_letters.update().where(dead_letters.c.event_id.in_(ids[:5]))
+        tx.run(earlier.values(failed_at=dead_letters.c.failed_at - 4 * 3600))
+    page.goto("/admin/dead-letters?destination=outage")
+
+    box = page.locator(".pickable svg").bounding_box()
+    page.mouse.move(box["x"] + box["width"] / 2, box["y"] + 50)
+    page.mouse.down()
+    page.mouse.move(box["x"] + box["width"] - 1, box["y"] + 50)
+    page.mouse.up()
+
+    expect(page.get_by_role("heading", level=1)).to_have_text("Dead letters 20")
+    assert re.search("destination=outage&since=.+&until=", page.url)
+    page.get_by_role("button", name="Replay all matching").click()
+    expect(page.get_by_role("heading", level=1)).to_have_text("Replay 20 dead letters?")
+    page.get_by_label("At most").fill("20")
+    page.get_by_role("button", name="Replay 20").click()
+    expect(page.locator("#delivered")).to_have_text("20")
+    assert sorted(got.event_id for got in stack.app.at("outage", ok=True)) == ids[5:]
+    page.get_by_role("link", name="Activity").click()
+    expect(page.get_by_role("row").nth(1)).to_contain_text(
+        re.compile("On call in the console.*replay dead letters.*20", re.S)
+    )
+
+
+def test_selection_is_discarded_by_keyboard(page, stack):
+    stack.bury("picked", 3)
+    page.goto("/admin/dead-letters?destination=picked")
+
+    page.get_by_role("checkbox").nth(1).press("Space")
+    page.get_by_role("button", name="Discard selected").press("Enter")
+    page.get_by_role("button", name="Discard 1").press("Enter")
+
+    expect(page.get_by_role("status")).to_have_text("Discarded 1 dead letter.")
+    assert len(stack.letters(destination="picked")) == 2
+
+
+def test_what_a_cancelled_replay_hands_back_after_the_count_is_not_discarded(page, stack):
+    stack.bury("handed", 8)
+    pause_destination(stack.runtime, "handed", "test")
+    job = start_replay(stack.runtime, "dead_letters", Selection(destination="handed"))
+    page.goto("/admin/dead-letters/discard?destination=handed&all=true")
+
+    cancel_replay(stack.runtime, job.id, "test")
+    page.get_by_role("button", name="Discard 3").click()
+
+    expect(page.get_by_role("status")).to_have_text("Discarded 3 dead letters.")
+    assert len(stack.letters(destination="handed")) == 5
+
+
+def test_replay_is_cancelled_and_a_destination_paused(page, stack):
+    stack.bury("slow", 10)
+    page.goto("/admin/dead-letters/replay?destination=slow&all=true")
+    page.get_by_label("At most").fill("1/m")
+    page.get_by_role("button", name="Replay 10").click()
+    expect(page.locator("#delivered")).to_have_text("1")
+
+    page.get_by_role("button", name="Cancel").click()
+
+    expect(page.get_by_role("heading", level=1)).to_contain_text("cancelled")
+    assert len(stack.letters(destination="slow")) == 9
+    page.goto("/admin")
+    row = page.get_by_role("row", name="slow").first
+    row.get_by_role("button", name="Pause").click()
+    expect(row).to_contain_text("paused")
+    row.get_by_role("button", name="Resume").click()
+    expect(row).to_contain_text("healthy")
+
+
+def test_hostile_text_stays_text_and_curl_repeats_the_request(page, stack):
+    stack.app.answers["hostile"] = (500, HOSTILE.encode(), {"X-Reply": HOSTILE})
+    body = f'{{"id": 8202522731445525542, "price": 1.10, "note": "{HOSTILE} $(exit 1)"}}'.encode()
+    stack.letter(event_id := stack.send("hostile", body, {"X-GitHub-Event": HOSTILE}))
+    expectations.expect(stack.runtime, "hostile", HOSTILE, 60)
+
+    for address in ("dead-letters", f"events?search={HOSTILE}", "expectations", f"events/{event_id}"):
+        page.goto(f"/admin/{address}")
+        expect(page.locator("main")).to_contain_text(HOSTILE)
+        assert page.evaluate("window.owned") is None and not page.locator("main script, main img").count()
+
+    expect(page.locator("#pretty")).to_contain_text('"id": 8202522731445525542,\n  "price": 1.10')
+    page.get_by_role("button", name="Copy as curl").click()
+    expect(page.get_by_role("button", name="Copied")).to_be_visible()
+    command = page.evaluate("navigator.clipboard.readText()")
+    subprocess.run(
+        ["sh", "-c", command], env={"URL": f"{stack.app.url}/copied", "PATH": stack.variables["PATH"]}, check=True
+    )
+    assert stack.app.wait("copied")[0].body == body
+
+    stack.app.answers["hostile"] = 200
+    page.get_by_role("button", name="Replay", exact=True).click()
+    expect(page.locator("#delivered")).to_have_text("1")
+
+
+def test_pages_need_a_login_and_forms_a_token(page, stack):
+    form = {"Content-Type": "application/x-www-form-urlencoded"}
+    cookie = {"Cookie": "; ".join(f"{c['name']}={c['value']}" for c in page.context.cookies())}
+
+    assert stack.request("GET", "/admin/events").headers["location"].startswith("/admin/login")
+    assert stack.request("POST", "/admin/destinations/slow/pause", b"csrf=guess", form | cookie).status == 403
+    assert "default-src 'none'" in stack.request("GET", "/admin/login").headers["content-security-policy"]
+    away = stack.request("POST", "/admin/login?next=//example.com", f"token={TOKEN}".encode(), form)
+    assert away.headers["location"] == "/admin/" and "HttpOnly" in away.headers["set-cookie"]
+
+
+def test_copied_cookie_is_of_no_use_after_logging_out(page, stack):
+    cookie = {"Cookie": "; ".join(f"{c['name']}={c['value']}" for c in page.context.cookies())}
+    assert stack.request("GET", "/admin/events", headers=cookie).status == 200
+
+    page.get_by_role("button", name="Log out").click()
+
+    expect(page.get_by_label("Admin token")).to_be_visible()
+    assert {stack.request("GET", path, headers=cookie).status for path in ("/admin/", "/admin/events")} == {302}
+
+
+def test_guessing_is_slowed_for_the_guesser_alone(stack):
+    def attempt(token, address):
+        return stack.request(
+            "POST", "/admin/login", f"token={token}".encode(), {"X-Forwarded-For": address} | FORM
+        ).status
+
+    guesses = iter(range(1000))
+    assert attempt("wrong", "192.0.2.1") == 401
+    until(lambda: attempt(next(guesses), "192.0.2.1") == 429)
+    assert attempt(TOKEN, "192.0.2.2") == 303
+
+
+def test_demo_shows_an_outage_and_its_replay(browser, make_stack, tmp_path):
+    stack = make_stack(database=f"sqlite:///{tmp_path}/real.db")
+    demo = stack.spawn(stack.command, "demo")
+    until(lambda: "dlq replay" in stack.log, seconds=120)
+
+    with browser.new_context(base_url=stack.url) as context:
+        log_in(page := context.new_page(), "/admin/dead-letters", re.search(r"Token\s+(\S+)", stack.log)[1])
+        until(lambda: page.reload() and page.get_by_role("heading", name="Dead letters 80").count())
+        page.get_by_role("button", name="Replay all").click()
+        page.get_by_role("button", name="Replay 80").click()
+        until(lambda: "Nothing was lost" in stack.log)
+
+    demo.terminate()
+    assert demo.wait(30) == 0 and [path.name for path in tmp_path.iterdir()] == ["log"]

@@ -1,0 +1,1 @@
+"""Hours of traffic against the real store, on a virtual clock."""

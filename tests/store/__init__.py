@@ -1,0 +1,1 @@
+"""A real database, with the test as receiver and worker."""

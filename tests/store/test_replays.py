@@ -1,0 +1,118 @@
+"""Replays against the store, attempt by attempt, on both databases."""
+
+import pytest
+
+from tests.rig.store import DELIVERED, FAILED, accept, claim, open_store, settle, start_replay
+from webhooks.model.delivery import Outcome, Verdict
+from webhooks.operations.replays import resume_replay, show_replay
+from webhooks.replaying import runner as replaying
+from webhooks.store.bulk import plans
+from webhooks.store.queue import acks, destination_states, expiring
+from webhooks.store.reports import summaries
+from webhooks.store.selection import Selection
+
+ALL, STARTED = Selection(all=True), Outcome(Verdict.STARTED)
+REJECTED = Outcome(Verdict.REJECTED, "rejected")
+
+
+@pytest.fixture
+def store(tmp_path, new_database):
+    def make(count, ending, lines="retries = 0\nbreaker_after = 0"):
+        config = f'[sources.shop]\nprovider = "none"\n[destinations.app]\nsources = "shop"\nurl = "http://a"\n{lines}'
+        runtime = open_store(tmp_path, new_database(), config)
+        clock = [runtime.database.now()]
+        runtime.database.now = lambda: clock.append(clock.pop() + 0.001) or clock[0]
+        runtime.wait = lambda seconds: clock.append(clock.pop() + seconds)
+        for number in range(count):
+            accept(runtime, (number, 0))
+        work(runtime, lambda _: ending)
+        return runtime
+
+    return make
+
+
+def work(runtime, answer, job=None, rounds=400):
+    """Plays the worker until there is nothing to do, and returns the numbers of the events sent."""
+    sent = []
+    for _ in range(rounds):
+        pause = replaying.step(runtime.database, runtime.router, job.id) if job else None
+        for attempt in (attempts := claim(runtime, "app")):
+            sent.append(attempt.event.message.field("id"))
+            settle(runtime, "app", attempt, answer(sent[-1]))
+        if pause is None and not attempts:
+            break
+    return sent
+
+
+def test_paused_replay_of_events_sends_no_more_and_resumes_where_it_was(store):
+    runtime = store(200, DELIVERED)
+    job = start_replay(runtime, "events", ALL, again=True)
+
+    first = work(runtime, lambda number: DELIVERED if number < 5 else FAILED, job)
+    assert show_replay(runtime, job.id).state == "paused" and len(first) < 100
+
+    rest = work(runtime, lambda _: DELIVERED, resume_replay(runtime, job.id, "test"))
+    assert first + rest == list(range(200))
+    assert runtime.database.query(summaries.books, ALL).balanced
+
+
+def test_two_replays_of_events_at_once_queue_each_once(store, monkeypatch):
+    runtime = store(3, Outcome(Verdict.SKIPPED))
+    release = replaying.releasing.release
+
+    def other_goes_first(tx, job, items, end, last):
+        monkeypatch.undo()
+        other = replaying.replays.get(tx, replaying.replays.create(tx, **plan))
+        release(tx, other, [replaying.Release(i.event_id, i.position, add=list(i.add)) for i in items], end, last)
+        release(tx, job, items, end, last)
+
+    plan = {"kind": "events", "selection": "{}", "again": False, "actor": "", "count": 3}
+    monkeypatch.setattr(replaying.releasing, "release", other_goes_first)
+    start_replay(runtime, "events", ALL)
+
+    assert work(runtime, lambda _: DELIVERED) == [0, 1, 2]
+
+
+def test_trial_holds_on_one_ordered_key_and_a_later_replay_keeps_the_order(store):
+    runtime = store(20, REJECTED, 'order_by = "body.key"\nretries = 5\nbackoff = "1ms"\nbackoff_max = "1ms"')
+    job = start_replay(runtime, "dead_letters", ALL)
+
+    assert set(work(runtime, lambda _: FAILED, job)) == {0}
+    assert show_replay(runtime, job.id).state == "paused"
+
+    second = start_replay(runtime, "dead_letters", ALL)
+    assert work(runtime, lambda _: DELIVERED, second) == list(range(20))
+
+
+def test_trial_waits_for_an_acknowledgement(store):
+    runtime = store(20, REJECTED)
+
+    assert len(work(runtime, lambda _: STARTED, start_replay(runtime, "dead_letters", ALL), rounds=10)) == 5
+
+
+def test_checks_that_are_not_done_yet_do_not_stall_a_paced_replay(store):
+    runtime = store(8, REJECTED)
+    job = start_replay(runtime, "dead_letters", ALL, rate=10)
+
+    assert len(work(runtime, lambda _: runtime.wait(1) or Outcome(Verdict.LATER, wait=3600), job, rounds=12)) == 8
+
+
+def test_missed_acknowledgement_does_not_close_the_circuit(store):
+    runtime = store(1, STARTED, 'breaker_after = 1\nbreaker_cooldown = "1h"')
+    runtime.wait(10)
+    accept(runtime, (1, 0))
+    work(runtime, lambda _: FAILED)
+    runtime.wait(1000)
+
+    with runtime.database.write() as tx:
+        assert expiring.expire(tx, runtime.settings.destination("app"), tx.now())[0]
+        assert destination_states.read_all(tx)["app"].opened_at
+        assert acks.acknowledge(tx, runtime.settings.destination("app"), 1, 1, DELIVERED)
+
+
+def test_replay_keeps_nothing_of_the_text_that_it_searched_for(store):
+    runtime, person = store(9, REJECTED), Selection(search='"key"')
+    job = start_replay(runtime, "dead_letters", person)
+
+    assert job.count == 9 and "key" not in runtime.database.query(replaying.replays.get, job.id).selection
+    assert "key" not in runtime.database.query(plans.findings, 1)

@@ -1,0 +1,1 @@
+"""Real processes, used as a user would."""

@@ -1,0 +1,133 @@
+"""hookline.toml as people save it: it works, or the message names the cause."""
+
+import pytest
+
+from config.environment import Environment
+from webhooks.model.errors import Problem
+from webhooks.providers.source import Source
+from webhooks.runtime import Runtime
+
+CLEAN = """[sources.github]
+provider = "github"
+secret = "${SECRET}"
+
+[destinations.app]
+sources = ["github"]
+url = "http://localhost:3000/hooks"
+timeout = "30s"
+backoff = "5m"
+retries = 3
+"""
+
+
+@pytest.fixture
+def load(tmp_path):
+    def load(text, need_secrets=True, **variables):
+        (path := tmp_path / "hookline.toml").write_bytes(text if isinstance(text, bytes) else text.encode())
+        environment = Environment({"HOOKLINE_CONFIG": str(path)} | (variables or {"SECRET": "s3cret"}))
+        return Runtime(environment, need_secrets=need_secrets).settings
+
+    return load
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("\n", "\r\n"),
+        ("[sources.github]", "\ufeff[sources.github]"),
+        ('"30s"', '"30 s"'),
+        ('"30s"', '"0.5 Minutes"'),
+        ('"5m"', '"5 min"'),
+        ('"5m"', '"4m60s"'),
+        ('provider = "github"', 'provider = " GitHub"'),
+        ('["github"]', '"github"'),
+        ("retries = 3", 'retries = "${RETRIES:-3}"'),
+        ('"${SECRET}"', '["s3cret\\n", "${OLD:-}"]'),
+    ],
+)
+def test_the_same_settings_however_they_are_written(load, old, new):
+    assert load(CLEAN.replace(old, new)) == load(CLEAN)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ("retries", "retires", 'destinations.app.retires is not a setting. Did you mean "retries"?'),
+        ("[sources.github]", "[source.github]", 'Did you mean "sources"?'),
+        ("[destinations.app]", "[[destinations]]", "needs a name"),
+        ("retries = 3", 'retention = "1d"', "belongs at the top of the file"),
+        ("retries = 3", "retries = -1", "destinations.app.retries: -1 must be a whole number from 0"),
+        ("retries = 3", "retries = true", "must be a whole number"),
+        ('"30s"', "30", "30 needs a unit"),
+        ('"30s"', "30s", "line 8"),
+        ('"5m"', '"5M"', "minutes or months"),
+        ('"5m"', '"1,5m"', "is not a duration"),
+        ("SECRET", "MISSING", "sources.github.secret: MISSING is not set"),
+        ("${SECRET}", "${MISSING:-}", "secret: is empty"),
+        ("${SECRET}", "${SECRET", "is not ${NAME}"),
+        ('secret = "${SECRET}"', "", "secret is missing"),
+        ('provider = "github"', 'provider = "githb"', 'Did you mean "github"?'),
+        ('"github"\nsecret = "', '"svix"\nsecret = "not base64: ', "must be"),
+        ('provider = "github"', 'provider = "discord"', "must be the public key"),
+        ('provider = "github"', 'provider = "twilio"', "Set HOOKLINE_PUBLIC_URL"),
+        ('provider = "github"', 'provider = "hmac"\nsigned = "{timestamp}"', "must hold {body}"),
+        ('provider = "github"', 'provider = "github"\ntolerance = "1m"', "signs no time"),
+        ('provider = "github"', 'provider = "github"\npath = "/admin/x"', "Hookline itself serves"),
+        ('["github"]', '["gitlab"]', 'there is no source "gitlab"'),
+        ('["github"]', '"github, stripe"', "Write a list"),
+        ("http://localhost", "localhost", "is not a URL"),
+        ("retries = 3", 'handler = "a:b"', "exactly one of"),
+        ("retries = 3", "processes = 3", "only for handler"),
+        ("retries = 3", 'rate = "100"', "is not a rate"),
+        ("retries = 3", 'schema = "absent.json"', "there is no file"),
+        ("retries = 3", 'completion = "ack"', "HOOKLINE_PUBLIC_URL"),
+        ("retries = 3", 'headers = { A = "x\\ny" }', "on one line"),
+        ("retries = 3", "filter = 'body.live == true'", "`true`, in backticks"),
+        ("retries = 3", "filter = 'body.items[?live == true]'", "`true`, in backticks"),
+        ("retries = 3", """filter = 'body.status == "paid"'""", "'paid' in single quotes"),
+        ("retries = 3", """filter = 'body.lines[?state == "paid"]'""", "'paid' in single quotes"),
+        ("${SECRET}", "$SECRET", "Write ${SECRET}"),
+        ("retries = 3", 'ca_bundle = "hookline.toml"', "not PEM"),
+        ("retries = 3", "filter = 'body.total > 100'", "Numbers go in backticks"),
+        ("retries = 3", "filter = 'headers.x-name'", "double quotes"),
+        ("retries = 3", """filter = 'headers."X-Name"'""", "lower case"),
+        ("retries = 3", "filter = 'lenght(body)'", "no function lenght()"),
+        ('url = "http://localhost:3000/hooks"', 'poll = "http://{body.host}/x"', "cannot take its host from an event"),
+    ],
+)
+def test_a_mistake_gets_its_file_key_and_remedy(load, old, new, words):
+    with pytest.raises(Problem) as problem:
+        load(CLEAN.replace(old, new))
+
+    assert "hookline.toml" in str(problem.value) and words in str(problem.value) and "s3cret" not in str(problem.value)
+
+
+def test_utf_16_is_named(load):
+    with pytest.raises(Problem, match="Save it as UTF-8"):
+        load(CLEAN.encode("utf-16"))
+
+
+def test_operating_commands_need_no_secrets(load):
+    assert list(load(CLEAN, need_secrets=False, OTHER="1").destinations) == ["app"]
+
+
+@pytest.mark.parametrize(
+    "line",
+    ['rate = "${V}"', 'filter = "body.key == ${V}"', 'schema = "${V}"', 'completion = "${V}"', 'types = "${V},"'],
+)
+def test_error_names_the_variable_and_never_its_value(load, line):
+    with pytest.raises(Problem) as raised:
+        load(CLEAN + line, SECRET="s3cret", V="Planted_value")
+
+    assert "planted" not in str(raised.value).lower() and "${V}" in str(raised.value)
+
+
+def test_flower_port_as_kubernetes_sets_it_is_ignored():
+    assert Environment({"FLOWER_PORT": "tcp://10.0.0.7:5555"}).flower_port == 5555
+
+
+@pytest.mark.parametrize("provider", ["github", "mailgun", "slack", "twilio"])
+def test_what_a_provider_never_sends_again_is_spooled(load, provider):
+    assert Source(
+        load(CLEAN.replace('r = "github"', f'r = "{provider}"'), need_secrets=False).sources["github"], None
+    ).spools

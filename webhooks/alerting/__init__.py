@@ -1,0 +1,1 @@
+"""Noticing trouble, and saying it as events."""

@@ -1,0 +1,1 @@
+"""Redis: wake-ups, and the spool."""

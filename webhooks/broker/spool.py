@@ -1,0 +1,97 @@
+"""Holds verified events in Redis while the database is down, for providers that would never send them again."""
+
+import contextlib
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from config.celery import PREFIX
+from webhooks.broker.wakeups import Broker, reaching_redis
+from webhooks.model.event import Arrival
+
+_KEYS = _STREAM, _BYTES = f"{PREFIX}spool", f"{PREFIX}spool:bytes"
+_BATCH = 1000
+_BATCH_BYTES = 16 * 2**20
+
+# The write changes nothing. It fails on a node that has been replaced, whose length would stay the same for ever.
+_LENGTH = """
+redis.call('XDEL', KEYS[1], '0-1')
+return redis.call('XLEN', KEYS[1])
+"""
+# Returns how many fitted.
+_ADD = """
+for index = 2, #ARGV do
+    if (tonumber(redis.call('GET', KEYS[2])) or 0) + #ARGV[index] > tonumber(ARGV[1]) then return index - 2 end
+    redis.call('XADD', KEYS[1], '*', 'arrival', ARGV[index])
+    redis.call('INCRBY', KEYS[2], #ARGV[index])
+end
+return #ARGV - 1
+"""
+# The oldest entries, bounded in number and in bytes, as id, content, id, content...
+_OLDEST = """
+local found, room, from = {}, tonumber(ARGV[2]), '-'
+while #found < 2 * tonumber(ARGV[1]) and room > 0 do
+    local entry = redis.call('XRANGE', KEYS[1], from, '+', 'COUNT', 1)[1]
+    if not entry then break end
+    found[#found + 1], found[#found + 2] = entry[1], entry[2][2]
+    room, from = room - #entry[2][2], '(' .. entry[1]
+end
+return found
+"""
+_REMOVE = """
+for index = 1, #ARGV, 2 do
+    if redis.call('XDEL', KEYS[1], ARGV[index]) == 1 then redis.call('DECRBY', KEYS[2], ARGV[index + 1]) end
+end
+local left = redis.call('XLEN', KEYS[1])
+if left == 0 then redis.call('DEL', KEYS[2]) end
+return left
+"""
+
+
+class Spool:
+    def __init__(self, broker: Broker) -> None:
+        self._broker = broker
+
+    def __len__(self) -> int:
+        with reaching_redis():
+            return int(self._quick.eval(_LENGTH, 2, *_KEYS))
+
+    def add(self, arrivals: Sequence[Arrival], most_bytes: int) -> int:
+        """Returns how many, from the first, there was room for."""
+        packed = [msgspec.msgpack.encode(arrival) for arrival in arrivals]
+        client = self._quick if sum(map(len, packed)) < 2**20 else self._patient
+        with reaching_redis():
+            return int(client.eval(_ADD, 2, *_KEYS, most_bytes, *packed))
+
+    def move_oldest(self, store: Callable[[list[Arrival]], bool]) -> bool:
+        """Removes them once `store` has taken them, and says whether more are left. `store` says if any was new."""
+        if not len(self):
+            return False
+        with reaching_redis():
+            found = self._patient.eval(_OLDEST, 2, *_KEYS, _BATCH, _BATCH_BYTES)
+            entries = dict(zip(found[::2], found[1::2], strict=True))
+            moved = store([msgspec.msgpack.decode(entry, type=Arrival) for entry in entries.values()])
+            sized = (value for entry_id, content in entries.items() for value in (entry_id, len(content)))
+            left = self._patient.eval(_REMOVE, 2, *_KEYS, *sized)
+        if moved and not left:
+            self._broker.forget_deleted()
+        return bool(left)
+
+    @staticmethod
+    def left_in_files(folder: Path) -> bool:
+        """Whether the private Redis has spooled events in its files, even ones that have since moved on."""
+        for path in folder.rglob("*.*"):
+            with contextlib.suppress(OSError):  # it may have just been replaced
+                if _BYTES.encode() in path.read_bytes():
+                    return True
+        return False
+
+    @property
+    def _quick(self) -> Any:
+        return self._broker.redis
+
+    @property
+    def _patient(self) -> Any:
+        return self._broker.client(timeout=5)

@@ -1,0 +1,106 @@
+"""The attempts that one worker has under way, and how they end when it stops."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+import gevent
+
+from config.settings import Destination, Settings
+from webhooks.delivering.senders import Senders
+from webhooks.model.delivery import Attempt, Outcome, Result, Verdict
+from webhooks.model.errors import Unavailable
+from webhooks.model.text import printable
+from webhooks.system import descriptors, log
+
+FINISH_WITHIN = 18  # seconds after SIGTERM; platforms kill at 30
+_INTERRUPTED = Outcome(
+    Verdict.LATER, "worker_lost", "The worker was stopped during this attempt. It may have been sent."
+)
+
+
+class Interrupted(BaseException):
+    pass
+
+
+class Attempts:
+    def __init__(self, senders: Callable[[], Senders], now: Callable[[], float]) -> None:
+        self._current_senders = senders
+        self._senders = senders()
+        self._now = now
+        self._under_way: set[Any] = set()  # their greenlets
+        self._warned_at = 0.0
+        self.stopping = False
+        self.out_of_time = False
+
+    @property
+    def settings(self) -> Settings:
+        return self._current_senders().settings
+
+    def capacity(self, destination: Destination) -> int:
+        """How many this worker should have in flight. Destinations that hang must not use up the others' sockets."""
+        senders = self._follow_reload()
+        share = descriptors.connections() // max(len(senders.settings.destinations), 1)
+        return min(destination.concurrency, senders.capacity(destination.name), max(share, 1))
+
+    def make(self, destination: Destination, attempt: Attempt) -> Result:
+        """Never raises: whatever happens is the attempt's outcome."""
+        began = time.monotonic()
+        me = gevent.getcurrent()
+        self._under_way.add(me)
+        try:
+            outcome = self._send(destination, attempt)
+        except Interrupted:
+            outcome = _INTERRUPTED
+        except Exception as error:
+            log.error("attempt failed in Hookline itself", error, delivery_id=attempt.delivery.id)
+            outcome = Outcome(Verdict.FAILED, "task_error", f"Hookline failed with {type(error).__name__}: {error}")
+        finally:
+            self._under_way.discard(me)
+        self._make_safe_to_store(outcome)
+        return Result(attempt.delivery, outcome, time.monotonic() - began)
+
+    def wait_out(self, outage: Unavailable) -> None:
+        if time.monotonic() - self._warned_at > 10:
+            self._warned_at = time.monotonic()
+            log.warning("deliveries wait for a store", error=str(outage))
+        time.sleep(0.25)
+
+    def stop(self) -> None:
+        """Starts nothing more. What is in flight gets time to finish, and is then released."""
+        self.stopping = True
+        log.info("stopping", in_flight=len(self._under_way))
+        gevent.spawn_later(FINISH_WITHIN, self._interrupt)
+
+    def close(self) -> None:
+        self._senders.close()
+
+    def _interrupt(self) -> None:
+        self.out_of_time = True
+        gevent.get_hub().loop.run_callback(self._throw)
+
+    def _throw(self) -> None:
+        """Runs in the hub, so each attempt is waiting on something just now."""
+        for greenlet in list(self._under_way):
+            greenlet.throw(Interrupted)
+
+    def _send(self, destination: Destination, attempt: Attempt) -> Outcome:
+        lease_too_short = self._now() + destination.timeout > attempt.delivery.due_at  # the worker was held up
+        if self.stopping or lease_too_short:
+            return Outcome(Verdict.RELEASED)
+        return self._follow_reload().send(destination, attempt)
+
+    def _follow_reload(self) -> Senders:
+        """The old senders finish what they have before they are closed."""
+        if (current := self._current_senders()) is not self._senders:
+            longest = max((one.timeout for one in self._senders.settings.destinations.values()), default=0)
+            gevent.spawn_later(longest + 5, self._senders.close)
+            self._senders = current
+        return current
+
+    def _make_safe_to_store(self, outcome: Outcome) -> None:
+        conceal = self._senders.settings.conceal
+        outcome.response_headers = outcome.response_headers and conceal.in_bytes(outcome.response_headers)
+        outcome.response_body = outcome.response_body and conceal.in_bytes(outcome.response_body)
+        if outcome.error:
+            outcome.error = printable(conceal(outcome.error)[-16_000:], keep="\n\t")

@@ -1,0 +1,91 @@
+"""Each destination's transform and sender, as one configuration has them."""
+
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from config.expressions import ExpressionError
+from config.settings import Destination
+from webhooks.delivering.transform import Transform
+from webhooks.destinations import registry
+from webhooks.destinations.kind import Surroundings
+from webhooks.model.delivery import Attempt, Outcome, Verdict
+from webhooks.model.documents import InvalidPayload
+from webhooks.model.errors import Problem
+from webhooks.model.event import EventMessage
+from webhooks.model.finding import Finding
+from webhooks.receiving.routing import Router
+
+
+class RouteExplanation(Struct, kw_only=True, omit_defaults=True):
+    destination: str
+    outcome: str  # deliver, skip or dead_letter
+    reason: str | None = None
+    detail: str | None = None
+    delay_s: float = 0
+    body: str | None = None  # what the transform gives
+    url: str | None = None  # the path and query that it asks for
+
+
+class Senders:
+    def __init__(self, router: Router, surroundings: Surroundings) -> None:
+        """Raises Problem if a destination's settings cannot work."""
+        self.settings = router.settings
+        self._router = router
+        self._surroundings = surroundings
+        destinations = self.settings.destinations
+        for name, destination in destinations.items():
+            if destination.completion == "ack" and not surroundings.environment.public_url:
+                need = "acknowledgements need HOOKLINE_PUBLIC_URL, an address that the app can call."
+                raise Problem(f"destinations.{name}.completion: {need}")
+        self._senders = {name: registry.create(one, surroundings) for name, one in destinations.items()}
+        self._transforms = {name: Transform(one) for name, one in destinations.items()}
+
+    def capacity(self, name: str) -> int:
+        return self._senders[name].capacity
+
+    def send(self, destination: Destination, attempt: Attempt) -> Outcome:
+        name = destination.name
+        if name not in self._senders:  # a reload has removed it
+            return Outcome(Verdict.RELEASED)
+        try:
+            if attempt.delivery.undecided and (objection := self._router.reconsider(destination, attempt.event)):
+                return Outcome(Verdict.SKIPPED, error=f"Not sent: {objection}.")
+            return self._senders[name].send(attempt.delivery, self._transforms[name](attempt.event))
+        except (InvalidPayload, ExpressionError) as error:
+            return Outcome(Verdict.REJECTED, _reason(error), str(error))
+
+    def explain(self, destination: Destination, event: EventMessage) -> RouteExplanation:
+        name = destination.name
+        conceal = self.settings.conceal
+        try:
+            if objection := self._router.reconsider(destination, event):
+                return RouteExplanation(destination=name, outcome="skip", detail=objection)
+            transformed = self._transforms[name](event)
+            intent = self._senders[name].explain(transformed)
+        except (InvalidPayload, ExpressionError) as error:
+            detail = conceal(str(error))
+            return RouteExplanation(destination=name, outcome="dead_letter", reason=_reason(error), detail=detail)
+        return RouteExplanation(
+            destination=name,
+            outcome="deliver",
+            detail=conceal(intent.words),
+            delay_s=destination.delay,
+            body=conceal(transformed.message.body.decode()) if destination.transform else None,
+            url=intent.url and conceal(intent.url),
+        )
+
+    def check(self) -> Iterator[Finding]:
+        """With senders of its own, so that what it opens is closed again."""
+        for destination in self.settings.destinations.values():
+            sender = registry.create(destination, self._surroundings)
+            with sender.opened:
+                yield from (Finding(one.level, self.settings.conceal(one.message)) for one in sender.check())
+
+    def close(self) -> None:
+        for sender in self._senders.values():
+            sender.opened.close()
+
+
+def _reason(error: Exception) -> str:
+    return "invalid_payload" if isinstance(error, InvalidPayload) else "expression_error"

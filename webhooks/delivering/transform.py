@@ -1,0 +1,92 @@
+"""What a destination gets: the event as it came, or validated and transformed."""
+
+import json
+from collections.abc import Iterator
+from decimal import Context, Decimal
+from pathlib import Path
+from typing import Any
+
+from config.expressions import ExpressionError
+from config.settings import Destination
+from webhooks.model import documents
+from webhooks.model.documents import InvalidPayload
+from webhooks.model.errors import Problem
+from webhooks.model.event import EventMessage
+from webhooks.model.message import Message
+
+_OF_THE_OLD_BODY = ("content-encoding", "content-md5", "content-digest", "digest")
+_DECIMALS = Context(prec=1000, traps=[])  # past that many digits the remainder is NaN, which is not zero
+
+
+class Transform:
+    def __init__(self, destination: Destination) -> None:
+        self._transform = destination.transform
+        self._validator = destination.schema and _validator(
+            destination.schema, f"destinations.{destination.name}.schema"
+        )
+
+    def __call__(self, event: EventMessage) -> EventMessage:
+        """Raises InvalidPayload or ExpressionError. The event given is left as it is."""
+        message = event.message
+        if self._validator and (
+            faults := list(zip(range(5), self._validator.iter_errors(message.document()), strict=False))
+        ):
+            raise InvalidPayload(" ".join(_describe(fault) for _, fault in faults))
+        if not self._transform:
+            return event
+        if (value := self._transform(event.values(self._transform.names))) is None:
+            raise ExpressionError(
+                f"{self._transform.text}: the transform gave null. Is a field missing from the event?"
+            )
+        try:
+            body = documents.dump(value)
+        except (TypeError, ValueError, AttributeError):
+            raise ExpressionError(f"{self._transform.text}: the transform gave something that is not JSON.") from None
+        headers = {name: value for name, value in message.headers.items() if name not in _OF_THE_OLD_BODY}
+        headers["content-type"] = "application/json"
+        method = "POST" if message.method == "GET" else message.method
+        return EventMessage(event.id, event.source, event.type, Message(headers, body, message.query, method))
+
+
+def _validator(path: Path, where: str) -> Any:
+    from jsonschema import Draft202012Validator, SchemaError, validators
+    from referencing import Registry
+    from referencing.exceptions import Unresolvable
+    from referencing.jsonschema import DRAFT202012
+
+    try:
+        schema = json.loads(path.read_bytes())
+        kind = validators.validator_for(schema, default=Draft202012Validator)
+        kind.check_schema(schema)
+        resolver = Registry().resolver_with_root(DRAFT202012.create_resource(schema))
+        for reference in _references(schema):
+            resolver.lookup(reference)
+    except SchemaError as error:
+        raise Problem(f"{where}: {path.name} is not a JSON Schema. At {error.json_path}: {error.message}") from None
+    except Unresolvable as error:
+        raise Problem(f"{where}: $ref {error.ref} is not within {path.name}. Move it into $defs there.") from None
+    except (OSError, ValueError, TypeError) as error:
+        raise Problem(f"{where}: {path.name} cannot be read as JSON: {error}") from None
+    if isinstance(schema, dict):
+        schema.pop("$schema", None)  # or a reference to the root would bring the stock validator back
+    kind = validators.extend(kind, {"multipleOf": _multiple_of})  # type: ignore[no-untyped-call]
+    return kind(schema, registry=Registry(), format_checker=kind.FORMAT_CHECKER)  # an empty registry fetches nothing
+
+
+def _multiple_of(validator: Any, step: float, value: object, schema: object) -> Iterator[Exception]:
+    """In decimal, as both were written. In binary, 19.99 is no multiple of 0.01."""
+    from jsonschema import ValidationError
+
+    if validator.is_type(value, "number") and _DECIMALS.remainder(Decimal(repr(value)), Decimal(repr(step))) != 0:
+        yield ValidationError(f"{value!r} is not a multiple of {step!r}")
+
+
+def _references(node: object) -> list[str]:
+    children = node.values() if isinstance(node, dict) else node if isinstance(node, list) else ()
+    own = [node["$ref"]] if isinstance(node, dict) and isinstance(node.get("$ref"), str) else []
+    return own + [reference for child in children for reference in _references(child)]
+
+
+def _describe(fault: Any) -> str:
+    message = fault.message if len(fault.message) < 200 else f"…{fault.message[-200:]}"
+    return f"body{fault.json_path[1:]}: {message}."

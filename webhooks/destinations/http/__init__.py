@@ -1,0 +1,1 @@
+"""Making HTTP requests, for the kinds that do."""

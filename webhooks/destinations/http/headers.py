@@ -1,0 +1,34 @@
+"""Which of a request's headers are passed on."""
+
+from webhooks.model.message import MASK
+
+_OF_THE_CONNECTION = frozenset(
+    "connection keep-alive proxy-connection proxy-authenticate te trailer transfer-encoding upgrade "  # noqa: SIM905
+    "http2-settings host content-length expect".split()
+)
+
+# What proxies in front of Hookline add. It describes the way to us, and would mislead the app about the way to it.
+_OF_OUR_PROXIES = frozenset(
+    "forwarded via cdn-loop x-real-ip true-client-ip x-client-ip x-scheme x-url-scheme front-end-https "  # noqa: SIM905
+    "x-original-url x-original-uri x-original-host x-original-forwarded-for x-request-start x-queue-start "
+    "connect-time total-route-time x-amzn-trace-id x-cloud-trace-context x-arr-ssl x-arr-log-id "
+    "cf-connecting-ip cf-connecting-ipv6 cf-connecting-o2o cf-pseudo-ipv4 cf-ipcountry cf-ray cf-visitor cf-ew-via "
+    "cf-warp-tag-id cf-worker fastly-client-ip fastly-ssl fly-client-ip fly-region fly-request-id".split()
+)
+_DROPPED = _OF_THE_CONNECTION | _OF_OUR_PROXIES
+_DROPPED_STARTS = (
+    *("hookline-", "hookline_"),  # many frameworks read both alike
+    *("x-forwarded-", "x-envoy-", "x-azure-", "cf-access-", "cloudfront-", "fly-forwarded-"),
+)
+
+
+def forwardable(headers: dict[str, str]) -> dict[str, str]:
+    """Less hop-by-hop headers, our proxies', credentials and any that pose as Hookline's."""
+    dropped = _DROPPED
+    if "connection" in headers:
+        dropped |= {name.strip() for name in headers["connection"].lower().split(",")}
+    return {
+        name: value
+        for name, value in headers.items()
+        if name not in dropped and value != MASK and not name.startswith(_DROPPED_STARTS)
+    }

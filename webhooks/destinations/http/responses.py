@@ -1,0 +1,51 @@
+"""An HTTP response, and a failure to get one, in the words that an operator reads."""
+
+import re
+import time
+from email.utils import mktime_tz, parsedate_tz
+from http import HTTPStatus
+from typing import NamedTuple
+
+from webhooks.model.delivery import Outcome, Verdict
+
+KEPT_BYTES = 16_000
+_CREDENTIAL = re.compile(rb"(?im)^(set-cookie|authorization|x-api-key):[^\r\n]*")
+_RETRY_AFTER = re.compile(rb"(?im)^retry-after:[ \t]*([^\r\n]{1,64})")
+_PHRASES = {status.value: f" {status.phrase}" for status in HTTPStatus}
+
+
+def _mask(match: re.Match[bytes]) -> bytes:
+    return match[1] + b": [masked]"
+
+
+class NoResponse(Exception):
+    def __init__(self, reason: str, explanation: str, *, stale: bool = False) -> None:
+        super().__init__(explanation)
+        self.reason = reason
+        self.stale = stale  # a kept connection had died
+
+
+class Response(NamedTuple):
+    status: int
+    headers: bytes  # as they came, one to a line
+    body: bytes
+    broken: NoResponse | None = None  # why the rest of the body did not come
+
+    def outcome(self, verdict: Verdict, reason: str | None = None, error: str | None = None) -> Outcome:
+        headers = _CREDENTIAL.sub(_mask, self.headers[:KEPT_BYTES])
+        return Outcome(verdict, reason, error, self.status, headers, self.body[:KEPT_BYTES])
+
+    def describe(self) -> str:
+        advice = " Redirects are not followed: give the final URL." if 300 <= self.status < 400 else ""
+        return f"The destination answered {self.status}{_PHRASES.get(self.status, '')}.{advice}"
+
+    def retry_after(self) -> float | None:
+        if not (match := _RETRY_AFTER.search(self.headers)):
+            return None
+        value = match[1].decode("latin-1").strip()
+        if re.fullmatch(r"[0-9]+(\.[0-9]+)?", value):
+            return float(value)
+        try:
+            return max(mktime_tz(date) - time.time(), 0) if (date := parsedate_tz(value)) else None
+        except (ValueError, OverflowError):
+            return None

@@ -1,0 +1,77 @@
+"""What a kind of destination is. A module in `kinds/` has a dataclass `Options` and a subclass `Sender` of `Kind`."""
+
+import contextlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar, Generic, NamedTuple, TypeVar
+
+from config.environment import Environment
+from config.settings import Destination
+from webhooks.model.delivery import Delivery, Outcome
+from webhooks.model.event import EventMessage
+from webhooks.model.finding import Finding
+from webhooks.providers.source import Source
+
+Options = TypeVar("Options")
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """All that a kind is given beside its settings."""
+
+    folder: Path  # the configuration's, where relative paths start
+    environment: Environment
+    sources: Mapping[str, Source]
+    now: Callable[[], float]  # the database's clock
+    ack_url: Callable[[str, Delivery], str]
+
+
+class Intent(NamedTuple):
+    """What an attempt would do, for `hookline send --dry-run`."""
+
+    words: str  # they follow "would"
+    url: str | None = None
+
+
+class Kind(ABC, Generic[Options]):
+    """One destination's sender. Every process makes one at start, so it opens nothing until it is used."""
+
+    without: ClassVar[tuple[str, ...]] = ("completion", "ack_timeout")  # common settings that it refuses
+
+    def __init__(self, destination: Destination, surroundings: Surroundings) -> None:
+        self.destination = destination
+        self.options: Options = destination.options
+        self.surroundings = surroundings
+        self.where = f"destinations.{destination.name}"  # the start of any message about its settings
+        self.opened = contextlib.ExitStack()  # what is put here is closed at a reload and at exit
+        self.set_up()
+
+    def set_up(self) -> None:
+        """Raises Problem if the settings cannot work, which stops the process from starting."""
+        return
+
+    def check(self) -> Iterable[Finding]:
+        """For `hookline check`: tries what it can, and changes nothing."""
+        return ()
+
+    def explain(self, event: EventMessage) -> Intent:
+        return Intent(f"get {event.message.body.decode() if self.destination.transform else 'it as it came'}")
+
+    @property
+    def capacity(self) -> int:
+        """How many attempts it can usefully have at once, in one worker."""
+        return self.destination.concurrency
+
+    @abstractmethod
+    def send(self, delivery: Delivery, event: EventMessage) -> Outcome:
+        """Makes one attempt, within the destination's `timeout`. The event has been through any `transform`.
+
+        It runs in a greenlet beside many others, so it waits only on sockets, or through `system.nonblocking`.
+        Raising InvalidPayload makes a dead letter, and any other exception is a failed attempt.
+        """
+
+    def ready_unless(self, error: str | None) -> Finding:
+        where = f"{self.where}.{self.destination.kind}"
+        return Finding("error", f"{where}: {error.strip()}") if error else Finding("ok", f"{where} is ready.")

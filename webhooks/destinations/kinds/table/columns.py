@@ -1,0 +1,135 @@
+"""Converts JSON values to a column's type, exactly or not at all."""
+
+import re
+import uuid
+from collections.abc import Callable
+from datetime import UTC, date, datetime, time, timedelta
+from decimal import Decimal
+from typing import Any
+
+import sqlalchemy as sa
+
+from webhooks.model import documents
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_FLAGS = {"true": True, "false": False, "1": True, "0": False}
+_NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,3})?")
+# 20300131 or 20300131090000. As epoch times, these would lie in 1970 or beyond 2500.
+_COMPACT = re.compile(r"((?:19|20)[0-9]{2}[01][0-9][0-3][0-9])([0-9]{6})?")
+
+Converter = Callable[[Any], Any]
+
+
+def converter(column: sa.Column[Any], sqlite: bool) -> Converter:
+    """It raises ValueError with what the value should have been. Its results go to the driver as they are."""
+    return _for_type(column.type, sqlite)
+
+
+def _for_type(kind: Any, sqlite: bool) -> Converter:
+    match kind:
+        case sa.Boolean():
+            return _flag
+        case sa.Integer():
+            return _integer
+        case sa.Float():
+            return lambda value: float(_decimal(value))
+        case sa.Numeric():
+            return lambda value: (_sqlite_number if sqlite else Decimal)(_scaled(_decimal(value), kind.scale))
+        case sa.DateTime() if sqlite:
+            return lambda value: _time(value).replace(tzinfo=None).isoformat(" ", "microseconds")
+        case sa.DateTime():
+            return lambda value: _time(value).replace(tzinfo=UTC if kind.timezone else None)
+        case sa.Date():
+            return lambda value: _date(value).isoformat()
+        case sa.Time():
+            return lambda value: _time_of_day(value, keeps_offset=sqlite or kind.timezone)
+        case sa.Uuid():
+            return lambda value: uuid.UUID(_text(value))
+        case sa.JSON():
+            return lambda value: documents.dump(value).decode()
+        case sa.LargeBinary():
+            return lambda value: _text(value).encode()
+        case sa.ARRAY():
+            return _array(_for_type(kind.item_type, sqlite))
+        case sa.types.NullType() if sqlite:
+            return lambda value: (
+                _sqlite_number(_decimal(value)) if isinstance(value, float) or type(value) is int else _text(value)
+            )
+    return _text
+
+
+def _text(value: Any) -> str:
+    return value if isinstance(value, str) else documents.dump(value).decode()
+
+
+def _flag(value: Any) -> bool:
+    if (flag := _FLAGS.get(_text(value).lower())) is None:
+        raise ValueError("it is not true or false")
+    return flag
+
+
+def _decimal(value: Any) -> Decimal:
+    if not _NUMBER.fullmatch(text := _text(value).strip()):
+        raise ValueError("it is not a number")
+    return Decimal(text)
+
+
+def _integer(value: Any) -> int:
+    if type(value) is not int and (value := _decimal(value)) != value.to_integral_value():
+        raise ValueError("it is not a whole number")
+    if not -(2**63) <= value < 2**63:
+        raise ValueError("it does not fit in 64 bits")
+    return int(value)
+
+
+def _scaled(number: Decimal, scale: int | None) -> Decimal:
+    if scale is not None and len(f"{number:f}".partition(".")[2].rstrip("0")) > scale:
+        raise ValueError(f"it has more than the column's {scale} decimal places")
+    return number
+
+
+def _sqlite_number(number: Decimal) -> int | float:
+    """SQLite keeps a NUMERIC as an integer or a float."""
+    if number == number.to_integral_value() and abs(number) < 2**63:
+        return int(number)
+    if Decimal(repr(float(number))) != number:
+        raise ValueError("it has more digits than SQLite keeps in a number; make the column TEXT")
+    return float(number)
+
+
+def _time(value: Any) -> datetime:
+    """ISO 8601, in UTC unless it has an offset, or an epoch time whose size tells its unit."""
+    try:
+        text = _text(value).strip()
+        if compact := _COMPACT.fullmatch(text):
+            text = "T".join(filter(None, compact.groups()))
+        if compact or not _NUMBER.fullmatch(text):
+            parsed = datetime.fromisoformat(text.upper().removesuffix(" UTC"))
+            return parsed.astimezone(UTC) if parsed.tzinfo else parsed.replace(tzinfo=UTC)
+        seconds = Decimal(text)
+        for _ in ("milli", "micro", "nano"):
+            seconds /= 1000 if abs(seconds) >= 10**11 else 1
+        return _EPOCH + timedelta(microseconds=int(seconds * 10**6))
+    except (ValueError, OverflowError):
+        raise ValueError("it is not an ISO 8601 or epoch time") from None
+
+
+def _time_of_day(value: Any, keeps_offset: bool) -> str:
+    if (parsed := time.fromisoformat(_text(value))).utcoffset() and not keeps_offset:
+        raise ValueError("it has an offset, which the column would drop")
+    return parsed.isoformat()
+
+
+def _date(value: Any) -> date:
+    """A written date is kept as written, whatever its time's offset."""
+    written = isinstance(value, str) and re.match(r"[0-9]{4}-[0-9]{2}-[0-9]{2}", value)
+    return date.fromisoformat(written[0]) if written else _time(value).date()
+
+
+def _array(convert: Converter) -> Converter:
+    def convert_all(value: Any) -> list[Any]:
+        if not isinstance(value, list):
+            raise ValueError("it is not a list")
+        return [None if item is None else convert(item) for item in value]
+
+    return convert_all

@@ -1,0 +1,35 @@
+"""Finds the kinds by their modules' names, and imports only those that are asked for."""
+
+import pkgutil
+from collections.abc import Iterator, Mapping
+from importlib import import_module
+from types import ModuleType
+from typing import Any
+
+from config.loading import KindSchema
+from config.settings import Destination
+from webhooks.destinations import kinds
+from webhooks.destinations.kind import Kind, Surroundings
+
+_NAMES = [module.name for module in pkgutil.iter_modules(kinds.__path__)]
+
+
+class Schemas(Mapping[str, KindSchema]):
+    def __getitem__(self, name: str) -> KindSchema:
+        module = _module(name)
+        return KindSchema(module.Options, module.Sender.without)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(_NAMES)
+
+    def __len__(self) -> int:
+        return len(_NAMES)
+
+
+def create(destination: Destination, surroundings: Surroundings) -> Kind[Any]:
+    sender: Kind[Any] = _module(destination.kind).Sender(destination, surroundings)
+    return sender
+
+
+def _module(name: str) -> ModuleType:
+    return import_module(f"{kinds.__name__}.{name}")

@@ -1,0 +1,32 @@
+"""Errors that are shown to people as a sentence, never as a traceback."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class Problem(Exception):
+    """Says what is wrong, where, and what to do."""
+
+
+class Misuse(Problem):
+    """The command or request itself is wrong."""
+
+
+class NotFound(Problem):
+    """The thing asked for does not exist."""
+
+
+class Forbidden(Problem):
+    """The caller may not ask for this."""
+
+
+class Unavailable(Problem):
+    """The database or Redis cannot be used just now."""
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """The remedy for a misspelt name."""
+    known = sorted(choices)
+    if nearest := difflib.get_close_matches(word.lower(), known, n=1):
+        return f'Did you mean "{nearest[0]}"?'
+    return f"Use one of: {', '.join(known)}." if known else "There are none."

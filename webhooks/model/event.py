@@ -1,0 +1,87 @@
+"""An event: how it is named, what expressions see of it, and what is stored on its arrival."""
+
+import hashlib
+import random
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+from msgspec import Struct, field
+
+from webhooks.model import documents
+from webhooks.model.documents import InvalidPayload
+from webhooks.model.message import Message
+
+
+def new_event_id(now: float) -> str:
+    return f"{first_event_id(now)}{random.getrandbits(48):012x}"
+
+
+def first_event_id(at: float) -> str:
+    """Sorts before the id of every event that arrived from this time on."""
+    return f"evt_{min(max(int(at * 1e6), 0), 16**14 - 1):014x}"
+
+
+def digest(scope: str, key: str) -> str:
+    """Keys are stored hashed: they can be of any length, and can name a person."""
+    return hashlib.blake2b(f"{scope}\0{key}".encode(errors="replace"), digest_size=16).hexdigest()
+
+
+@dataclass(slots=True, repr=False)
+class EventMessage:
+    """An event with its content. `hookline.Event` is what a user's handler sees of it."""
+
+    id: str
+    source: str
+    type: str | None
+    message: Message
+
+    def values(self, names: Collection[str]) -> dict[str, Any]:
+        """What expressions see. The body and the query are parsed only if they are among `names`."""
+        found: dict[str, Any] = {"id": self.id, "source": self.source, "type": self.type}
+        found["headers"] = self.message.headers
+        if "body" in names:
+            found["body"] = self.message.document()
+        if "query" in names:
+            try:
+                found["query"] = documents.form(self.message.query)
+            except ValueError:
+                raise InvalidPayload("The query has too many fields.") from None
+        return found
+
+
+class Route(Struct, gc=False):
+    destination: str
+    delay: float = 0.0
+    order_key: str | None = None
+    undecided: bool = False
+
+
+class Signature(Struct, gc=False):
+    """Stands for all that a request's signature covers."""
+
+    digest: str
+    expires_at: float
+
+
+class Arrival(Struct, gc=False):
+    """A verified and routed event, ready to store."""
+
+    id: str
+    source: str
+    type: str | None
+    provider_id: str | None
+    dedupe_key: str | None
+    correlation: str | None
+    received_at: float
+    method: str
+    query: str
+    headers: str
+    body: bytes
+    routes: list[Route] = field(default_factory=list)
+    signature: Signature | None = None
+
+
+class Receipt(Struct, gc=False):
+    id: str
+    duplicate: bool

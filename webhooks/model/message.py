@@ -1,0 +1,54 @@
+"""An HTTP request as a provider sent it, or as a destination will get it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from webhooks.model import documents
+from webhooks.model.documents import InvalidPayload
+
+MASK = "[masked]"
+CREDENTIALS = frozenset(
+    {"authorization", "proxy-authorization", "cookie", "x-api-key", "api-key", "x-auth-token", "x-gitlab-token"}
+)
+_UNREAD = object()
+
+
+def tracing(headers: Mapping[str, str]) -> dict[str, str]:
+    """The W3C trace context, for passing on where other headers are not."""
+    return {name: headers[name] for name in ("traceparent", "tracestate") if name in headers}
+
+
+@dataclass(slots=True, repr=False)
+class Message:
+    headers: dict[str, str]  # names in lower case, values in Latin-1
+    body: bytes
+    query: str = ""  # undecoded
+    method: str = "POST"
+    address: str = ""  # the URL without its query, for schemes that sign it
+    _document: Any = field(default=_UNREAD, init=False)
+
+    @property
+    def url(self) -> str:
+        return f"{self.address}?{self.query}" if self.query else self.address
+
+    def document(self) -> Any:
+        """The body, parsed on first use and only once."""
+        if self._document is _UNREAD:
+            try:
+                self._document = documents.parse(self.body, self.headers)
+            except InvalidPayload as error:
+                self._document = error
+        if isinstance(self._document, InvalidPayload):
+            raise InvalidPayload(*self._document.args)
+        return self._document
+
+    def field(self, *path: str) -> Any:
+        """One value of the body, or None if it is not there."""
+        try:
+            found = self.document()
+        except InvalidPayload:
+            return None
+        for name in path:
+            found = found.get(name) if isinstance(found, dict) else None
+        return found

@@ -1,0 +1,69 @@
+"""Tries everything that the configuration and the environment name, and changes nothing."""
+
+from collections.abc import Callable, Iterator
+
+from config.units import counted
+from webhooks.model.errors import Problem
+from webhooks.model.finding import Finding
+from webhooks.operations.declaring import operation
+from webhooks.runtime import Runtime
+from webhooks.store.sql import schema
+
+
+@operation(None, "GET /check", "admin")
+def check(runtime: Runtime) -> list[Finding]:
+    """Try the loaded configuration's destinations, the database and Redis."""
+    return run(runtime)
+
+
+def run(runtime: Runtime, find_redis: Callable[[], str] = str) -> list[Finding]:
+    """A wrong configuration is raised, since nothing else can be tried without it."""
+    settings = runtime.settings
+    sizes = f"{counted(len(settings.sources), 'source')}, {counted(len(settings.destinations), 'destination')}"
+    stores = (_tried(lambda: _database(runtime)), _tried(lambda: _redis(runtime, find_redis)))
+    return [
+        Finding("ok", f"{runtime.environment.config}: {sizes}."),
+        *_sources(runtime),
+        *runtime.senders.check(),
+        *stores,
+    ]
+
+
+def _sources(runtime: Runtime) -> Iterator[Finding]:
+    if not runtime.router.sources:
+        yield Finding("note", "There are no sources, so nothing can be received. Add a [sources.NAME].")
+    for name, source in runtime.router.sources.items():
+        takers = runtime.router.takers[name]
+        if not takers:
+            yield Finding(
+                "note", f"sources.{name} has no destination. Its events are stored, and can be replayed later."
+            )
+        if not source.scheme.needs_secret:
+            yield Finding("note", f"sources.{name} accepts requests from anyone.")
+
+
+def _database(runtime: Runtime) -> str:
+    file = runtime.database.file
+    if file and not file.exists():
+        return f"The database will be made at {file} by `hookline up`."
+    if (disk := runtime.database.disk) and disk.low:
+        raise Problem(disk.describe())
+    try:
+        schema.check(runtime.database)
+    except schema.Behind:
+        return "The database answers. `hookline up` or `hookline migrate` will set it up."
+    return "The database is up to date."
+
+
+def _redis(runtime: Runtime, find_redis: Callable[[], str]) -> str:
+    if not runtime.environment.redis_url:
+        return f"`hookline up` will run a private Redis with {find_redis()}."
+    runtime.broker.prove()
+    return "Redis answers, and carries wake-ups."
+
+
+def _tried(check: Callable[[], str]) -> Finding:
+    try:
+        return Finding("ok", check())
+    except Problem as problem:
+        return Finding("error", str(problem))

@@ -1,0 +1,138 @@
+"""An operation is a typed function, declared once. Its API endpoint and its command are made from the declaration.
+
+Its parameters are its inputs, and its docstring is its help. A few names are special:
+`runtime`, `actor` and `caller` are supplied by the interface; `filters` stands for the filters;
+`chosen` for the filters, ids and `all`; and `limit` with `cursor` makes it a paged list.
+"""
+
+import inspect
+import pkgutil
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from importlib import import_module
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, TypeVar, get_type_hints
+
+from config import values
+from webhooks.operations.inputs import Typed
+from webhooks.store.bulk.planning import Plan
+
+Role = Literal["monitor", "read", "operate", "admin", "publish"]
+Function = TypeVar("Function", bound=Callable[..., Any])
+REQUIRED: Any = inspect.Parameter.empty
+_SUPPLIED = ("runtime", "actor", "caller", "plan", "keep")
+
+
+class Caller(NamedTuple):
+    role: str
+    headers: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Input:
+    name: str
+    hint: Any
+    default: Any
+
+    @property
+    def typed(self) -> Typed:
+        notes = getattr(self.hint, "__metadata__", ())
+        return next((note for note in notes if isinstance(note, Typed)), Typed(self.hint))
+
+    def read(self, value: object, called: str) -> Any:
+        return values.given(called, self.typed.read, value) if self.typed.read else value
+
+
+@dataclass(frozen=True, kw_only=True)
+class Operation:
+    command: str | None  # "destinations pause NAME": the inputs in capitals are arguments, and the rest options
+    route: str  # "POST /destinations/{name}/pause": the other inputs are in a GET's query or a POST's body
+    role: Role  # the least that may ask for it
+    run: Callable[..., Any]
+    needs_secrets: bool = False
+
+    @cached_property
+    def inputs(self) -> list[Input]:
+        return _inputs(self.run)
+
+    @property
+    def about(self) -> str:
+        return inspect.getdoc(self.run) or ""
+
+    @property
+    def result(self) -> Any:
+        return get_type_hints(self.run)["return"]
+
+    def call(self, given: Mapping[str, Any]) -> Any:
+        return _call(self.run, given)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bulk(Operation):
+    """It changes a selection. `plan` counts the rows and keeps their ids, and `run` changes those and no others."""
+
+    action: str  # its plans' own name for it
+    plan: Callable[..., Plan]
+    check: Callable[..., None] = lambda runtime, plan: None  # raises whatever would stop `run`
+    final: bool = False  # it cannot be taken back
+
+    @cached_property
+    def inputs(self) -> list[Input]:
+        return _inputs(self.plan) + _inputs(self.run)
+
+    def count(self, given: Mapping[str, Any], *, keep: bool) -> Plan:
+        plan: Plan = _call(self.plan, {**given, "keep": keep})
+        self.check(given["runtime"], plan)
+        return plan
+
+    def call(self, given: Mapping[str, Any]) -> Any:
+        """Both steps at once, for a caller that nobody can ask. With `dry_run`, only the count."""
+        dry_run = given.get("dry_run", False)
+        plan = self.count(given, keep=not dry_run)
+        return self.result(plan.count) if dry_run else self.apply(plan, given)
+
+    def apply(self, plan: Plan, given: Mapping[str, Any]) -> Any:
+        return _call(self.run, {**given, "plan": plan})
+
+
+_declared: list[Operation] = []
+
+
+def operation(command: str | None, route: str, role: Role, **more: Any) -> Callable[[Function], Function]:
+    def declare(function: Function) -> Function:
+        _declared.append(Operation(command=command, route=route, role=role, run=function, **more))
+        return function
+
+    return declare
+
+
+def bulk(command: str, route: str, role: Role, **more: Any) -> Callable[[Function], Function]:
+    """On the function that applies a plan. `more` has `action` and `plan`."""
+
+    def declare(function: Function) -> Function:
+        _declared.append(Bulk(command=command, route=route, role=role, run=function, **more))
+        return function
+
+    return declare
+
+
+def catalogue() -> list[Operation]:
+    """Every operation in this folder."""
+    for module in pkgutil.iter_modules([str(Path(__file__).parent)]):
+        import_module(f"{__package__}.{module.name}")
+    return list(_declared)
+
+
+def bulk_actions() -> dict[str, Bulk]:
+    return {one.action: one for one in catalogue() if isinstance(one, Bulk)}
+
+
+def _inputs(function: Callable[..., Any]) -> list[Input]:
+    hints = get_type_hints(function, include_extras=True)
+    parameters = inspect.signature(function).parameters
+    return [Input(name, hints[name], one.default) for name, one in parameters.items() if name not in _SUPPLIED]
+
+
+def _call(function: Callable[..., Any], given: Mapping[str, Any]) -> Any:
+    return function(**{name: given[name] for name in inspect.signature(function).parameters if name in given})

@@ -1,0 +1,74 @@
+"""List, show, replay, discard and export dead letters."""
+
+from collections.abc import Iterator
+from typing import Annotated
+
+from webhooks.model.text import printable
+from webhooks.operations import plans, replays
+from webhooks.operations.declaring import bulk, operation
+from webhooks.operations.inputs import Elsewhere, Id, Limit, Rate, Selection, Text, Typed
+from webhooks.operations.plans import Count, Plan
+from webhooks.replaying import plan as replay_plan
+from webhooks.runtime import Runtime
+from webhooks.store.bulk import planning
+from webhooks.store.bulk.targets import Targets
+from webhooks.store.queue import requeuing
+from webhooks.store.reports import details, lists, summaries
+from webhooks.store.reports.paging import Page
+
+
+@operation("dlq list", "GET /dead-letters", "read")
+def list_dead_letters(
+    runtime: Runtime, filters: Selection, limit: Limit = 50, cursor: Text | None = None
+) -> Page[lists.LetterRow]:
+    """List open dead letters, newest first. Management tasks' are listed with the reason task_error."""
+    return runtime.database.query(lists.list_letters, filters, limit, cursor)
+
+
+@operation("dlq show ID", "GET /dead-letters/{id}", "read")
+def show_dead_letter(runtime: Runtime, id: Annotated[str, Typed(Id, str)]) -> details.LetterDetail:
+    """Show a dead letter with its request and every attempt."""
+    return runtime.database.query(details.show_letter, printable(id))
+
+
+@operation("dlq summary", "GET /dead-letters/summary", "read")
+def summarize_dead_letters(runtime: Runtime, filters: Selection) -> list[summaries.LetterGroup]:
+    """Count open dead letters by destination and cause."""
+    return runtime.database.query(summaries.letter_groups, filters)
+
+
+@operation("dlq export", "GET /dead-letters/export", "admin")
+def export_dead_letters(runtime: Runtime, chosen: Selection) -> Iterator[details.LetterDetail]:
+    """Export dead letters with their history as JSON Lines, oldest first."""
+    return plans.export(runtime, Targets("dead_letters", chosen), details.letter_details)
+
+
+def plan_replay(runtime: Runtime, chosen: Selection, to: Elsewhere = None, keep: bool = True) -> Plan:
+    if to:
+        runtime.settings.destination(to)
+    return replay_plan.make(runtime.database, "dead_letters", chosen, to, keep=keep)
+
+
+@bulk(
+    "dlq replay",
+    "POST /dead-letters/replay",
+    "operate",
+    action="replay dead letters",
+    plan=plan_replay,
+    check=replays.check,
+)
+def replay_dead_letters(runtime: Runtime, plan: Plan, actor: str, rate: Rate = None) -> replays.Started:
+    """Deliver dead letters again, oldest first, each with a fresh retry budget."""
+    return replays.Started(plan.count, replays.start(runtime, plan, actor, rate=rate))
+
+
+def plan_discard(runtime: Runtime, chosen: Selection, keep: bool = True) -> Plan:
+    return planning.make(runtime.database, "discard dead letters", Targets("dead_letters", chosen), keep=keep)
+
+
+@bulk(
+    "dlq discard", "POST /dead-letters/discard", "operate", action="discard dead letters", plan=plan_discard, final=True
+)
+def discard_dead_letters(runtime: Runtime, plan: Plan, actor: str) -> Count:
+    """Close dead letters without delivering them. Their events stay until retention removes them."""
+    return plans.apply(runtime, plan, actor, dict.fromkeys(plan.parts, requeuing.discard_letters))

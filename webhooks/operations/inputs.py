@@ -1,0 +1,55 @@
+"""The types of operations' inputs."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from msgspec import Meta
+
+from config import units, values
+from webhooks.store.selection import FILTERS, Selection
+from webhooks.store.selection import read as select
+
+__all__ = ["FILTERS", "Selection", "select"]
+
+
+@dataclass(frozen=True)
+class Typed:
+    """For an input that is typed in one form and used in another, or that needs a word of help."""
+
+    wire: Any  # its type in the API
+    read: values.Reader[Any] | None = None
+    about: str | None = None
+    shown: str | None = None  # what stands for its value in a command's help
+
+
+def _seconds(read: values.Reader[float]) -> values.Reader[float]:
+    return lambda value: value if isinstance(value, float) else read(value)
+
+
+Text = Annotated[str, Meta(min_length=1, max_length=1000)]
+Name = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$")]
+Limit = Annotated[int, Meta(ge=1, le=1000)]
+Id = Annotated[int, Meta(ge=1, le=2**53)]
+Key = Annotated[str, Typed(Text | int, str)]
+
+_TIME = Annotated[str, Meta(description="ISO 8601, or an age.", examples=["2h", "2030-01-31T09:00:00Z"])]
+_RATE = Annotated[str, Meta(examples=["50/s"])]
+_DURATION = (
+    Annotated[str, Meta(examples=["10m"])] | Annotated[float, Meta(ge=0, le=units.LONGEST, description="Seconds.")]
+)
+
+Rate = Annotated[float | None, Typed(_RATE | None, units.rate, "At most this fast, such as 50/s.", "N/s")]
+Delay = Annotated[float, Typed(_DURATION, _seconds(units.duration))]
+Within = Annotated[float, Typed(_DURATION, _seconds(values.span), "How long it may take, such as 10m.")]
+Elsewhere = Annotated[str | None, Typed(Name | None, about="Send them there instead.", shown="DESTINATION")]
+
+FILTER_TYPES = {
+    "destination": Typed(Text, shown="NAME"),
+    "source": Typed(Text, shown="NAME"),
+    "type": Typed(Text, about="The event's type, such as invoice.*", shown="GLOB"),
+    "reason": Typed(Text, about="Such as http_error or timeout.", shown="REASON"),
+    "http_status": Typed(Annotated[int, Meta(ge=100, le=999)], shown="CODE"),
+    "search": Typed(Text, about="Text in the payload or headers, or an id.", shown="TEXT"),
+    "since": Typed(_TIME, about="ISO 8601 (UTC unless it says), or an age such as 2h.", shown="TIME"),
+    "until": Typed(_TIME, shown="TIME"),
+}

@@ -1,0 +1,65 @@
+"""What bulk operations share. They run in the caller's process, a batch at a time, in constant memory."""
+
+import time
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from msgspec import Struct
+
+from webhooks.runtime import Runtime
+from webhooks.store import actions as action_record
+from webhooks.store.bulk import planning, plans
+from webhooks.store.bulk.planning import Plan
+from webhooks.store.bulk.targets import SEARCH_PATIENCE, Targets
+from webhooks.store.reports import paging
+from webhooks.store.sql.database import Transaction
+
+__all__ = ["Plan"]
+Change = Callable[[Transaction, list[Any]], int]  # gives how many of these rows it changed
+
+
+class Count(Struct):
+    count: int
+
+
+def load(runtime: Runtime, plan_id: int) -> Plan:
+    return planning.load(runtime.database, plan_id)
+
+
+def apply(runtime: Runtime, plan: Plan, actor: str, changes: Mapping[str, Change], only: str | None = None) -> Count:
+    """Gives how many it changed, or how many of `only` one part. That can be fewer than were counted."""
+    with runtime.database.write() as tx:
+        plans.spend(tx, plan.id)
+    name = plan.action + (f" to {plan.to}" if plan.to else "")
+    subject = plan.selection.describe()
+    total = 0
+    entry = None
+    for part, change in changes.items():
+        for ids in planning.batches(runtime.database, plan, part):
+            began = time.monotonic()
+            with runtime.database.write() as tx:
+                changed = change(tx, ids)
+                if only in (None, part):
+                    total += changed
+                entry = action_record.record(tx, actor, name, subject, total, replacing=entry)
+            time.sleep(min(time.monotonic() - began, 0.05))  # the receiver gets its turn
+    return Count(total)
+
+
+def export(runtime: Runtime, targets: Targets, describe: Callable[[Transaction, Any], list[Any]]) -> Iterator[Any]:
+    """Oldest first. An empty selection is refused before anything is written."""
+    targets.selection.require()
+
+    def described() -> Iterator[Any]:
+        with runtime.database.read(SEARCH_PATIENCE) as tx:
+            query = targets.rows(tx)
+        cursor = None
+        while True:
+            with runtime.database.read(SEARCH_PATIENCE) as tx:
+                found = describe(tx, paging.walk(tx, query, targets.key, cursor, 500))
+            if not found:
+                return
+            yield from found
+            cursor = str(found[-1].id)
+
+    return described()

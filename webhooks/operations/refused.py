@@ -1,0 +1,53 @@
+"""See requests that failed verification, and check them again."""
+
+from msgspec import Struct
+
+from webhooks.operations.declaring import operation
+from webhooks.operations.inputs import Limit, Name, Text
+from webhooks.runtime import Runtime
+from webhooks.store import actions as action_record
+from webhooks.store import refusals
+from webhooks.store.queue import accepting
+from webhooks.store.reports import activity
+from webhooks.store.reports.paging import Page
+
+
+class Recheck(Struct):
+    admitted: int = 0
+    duplicate: int = 0
+    still_refused: int = 0
+
+
+@operation("refused list", "GET /refused", "read")
+def list_refused(
+    runtime: Runtime, source: Name | None = None, limit: Limit = 50, cursor: Text | None = None
+) -> Page[activity.RefusedRow]:
+    """List the refused requests that are kept, newest first."""
+    return runtime.database.query(activity.list_refused, source, limit, cursor)
+
+
+@operation("refused recheck SOURCE", "POST /refused/{source}/recheck", "operate", needs_secrets=True)
+def recheck_refused(runtime: Runtime, source: Name, actor: str) -> Recheck:
+    """Admit the refused requests that verify with today's secret, as of their arrival."""
+    router = runtime.router
+    verifier = router.source(source)
+    result = Recheck()
+    last_id = 0
+    entry = None
+    while batch := runtime.database.query(refusals.of_source, last_id, source):
+        last_id = batch[-1].id
+        verified = {}
+        for kept in batch:
+            message = kept.message
+            message.address = verifier.address(kept.path)
+            if verifier.admits(message, kept.fingerprint, kept.received_at):
+                verified[kept.id] = router.arrival(source, message, kept.received_at, event_id=kept.event_id)
+        with runtime.database.write() as tx:
+            mine = refusals.remove(tx, list(verified))
+            receipts = accepting.accept_once(tx, [event for key, event in verified.items() if key in mine])
+            duplicates = sum(receipt.duplicate for receipt in receipts)
+            result.duplicate += duplicates
+            result.admitted += len(receipts) - duplicates
+            result.still_refused += len(batch) - len(verified)
+            entry = action_record.record(tx, actor, "recheck refused", source, result.admitted, replacing=entry)
+    return result

@@ -1,0 +1,114 @@
+"""List, follow, cancel and resume replays."""
+
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from webhooks.model import states
+from webhooks.model.errors import Misuse, Problem
+from webhooks.operations.declaring import operation
+from webhooks.operations.inputs import Id, Limit, Rate, Text
+from webhooks.replaying import plan as replay_plan
+from webhooks.replaying import runner
+from webhooks.runtime import Runtime
+from webhooks.store import actions as action_record
+from webhooks.store.bulk import plans
+from webhooks.store.bulk.planning import Plan
+from webhooks.store.queue import destination_states
+from webhooks.store.replays import jobs
+from webhooks.store.reports import activity, overview
+from webhooks.store.reports.activity import Replay
+from webhooks.store.reports.paging import Page
+
+__all__ = ["Replay"]
+
+
+class Started(Struct):
+    count: int
+    replay: Replay | None = None  # none after a dry run
+
+
+@operation("replays list", "GET /replays", "read")
+def list_replays(runtime: Runtime, limit: Limit = 50, cursor: Text | None = None) -> Page[Replay]:
+    """List replays, newest first."""
+    return runtime.database.query(activity.list_replays, limit, cursor)
+
+
+def check(runtime: Runtime, plan: Plan, to: str | None = None) -> None:
+    """Raises whatever `start` would."""
+    if plan.verb != "replay":
+        raise Problem("That plan is not for a replay.")
+    if to := to or plan.to:
+        runtime.settings.destination(to)
+    elif gone := next((name for name in plan.destinations if name not in runtime.settings.destinations), None):
+        raise Misuse(
+            f'Some of these are for "{gone}", which is no longer configured. '
+            f"Replay those with --destination {gone} --to OTHER, and the rest by their --destination."
+        )
+
+
+def start(
+    runtime: Runtime, plan: Plan, actor: str, *, to: str | None = None, rate: float | None = None, again: bool = False
+) -> Replay:
+    """The replay is a row before anything else, so it outlives whoever asked for it. Workers carry it out."""
+    check(runtime, plan, to)
+    options: dict[str, Any] = {"to": to or plan.to, "rate": rate, "again": again, "actor": actor}
+    selection = msgspec.json.encode(plan.selection).decode()
+    with runtime.database.write() as tx:
+        plans.spend(tx, plan.id)
+        replay_id = jobs.create(tx, kind=plan.kind, plan_id=plan.id, selection=selection, count=plan.count, **options)
+        action_record.record(tx, actor, plan.action, plan.selection.describe(), plan.count)
+    if not plan.parts.get("tasks"):  # only a worker can run those
+        runner.step(runtime.database, runtime.router, replay_id)
+    return show_replay(runtime, replay_id)
+
+
+@operation("replays watch ID", "GET /replays/{id}", "read")
+def show_replay(runtime: Runtime, id: Id) -> Replay:
+    """Show a replay's progress. The command follows it until it ends."""
+    return runtime.database.query(activity.show_replay, id)
+
+
+@operation("replays cancel ID", "POST /replays/{id}/cancel", "operate")
+def cancel_replay(runtime: Runtime, id: Id, actor: str) -> Replay:
+    """Stop a replay. What it has not tried stays a dead letter, and what is in flight or retrying carries on."""
+    replay_plan.make_missing(runtime.database)  # which forgets the text that it searched for
+    if not runner.stop(runtime.database, id, jobs.CANCELLED, f"Cancelled by {actor}."):
+        raise Problem(f"Replay {id} has already ended.")
+    with runtime.database.write() as tx:
+        action_record.record(tx, actor, "cancel replay", str(id))
+    return show_replay(runtime, id)
+
+
+@operation("replays resume ID", "POST /replays/{id}/resume", "operate")
+def resume_replay(runtime: Runtime, id: Id, actor: str, rate: Rate = None) -> Replay:
+    """Go on with a paused or cancelled replay, starting with a new trial."""
+    with runtime.database.write() as tx:
+        job = jobs.get(tx, id, lock=True)
+        forgotten = job.state == jobs.CANCELLED and not job.plan_id and jobs.selection(job).search
+        if job.state == jobs.FINISHED or forgotten:
+            raise Problem(f"Replay {id} has ended. Start a new one.")
+        fresh: dict[str, Any] = {"trials": {}, "note": None, "finished_at": None, "next_at": 0, "lease_until": 0}
+        jobs.change(tx, id, state=jobs.RUNNING, rate=rate or job.rate, worked_at=tx.now(), **fresh)
+        action_record.record(tx, actor, "resume replay", str(id))
+    return show_replay(runtime, id)
+
+
+def obstacle(runtime: Runtime, job: Replay) -> str | None:
+    """Why a running replay stands still, where that will not pass in a moment."""
+    with runtime.database.read() as tx:
+        involved = jobs.trials(jobs.get(tx, job.id))
+        outstanding = jobs.outstanding(tx, job.id)
+        paused = [
+            name
+            for name, destination_state in destination_states.read_all(tx).items()
+            if destination_state.paused and name in involved
+        ]
+        if not overview.workers(tx):
+            return "No worker is running."
+    if paused:
+        return f"{paused[0]} is paused. Run: hookline destinations resume {paused[0]}"
+    if outstanding and outstanding.keys() <= {states.RETRYING, states.BLOCKED, states.AWAITING_ACK, states.WAITING}:
+        return "What is pending waits for a retry, its turn or an acknowledgement: see `hookline deliveries list`."
+    return None

@@ -1,0 +1,32 @@
+"""Counts over time, for the console's charts and for the metrics."""
+
+from collections import defaultdict
+
+from webhooks.operations.inputs import Selection
+from webhooks.runtime import Runtime
+from webhooks.store.queue.recording import LATENCY_BOUNDS
+from webhooks.store.reports import expectations, overview, summaries
+from webhooks.store.reports.expectations import DELAY_BOUNDS
+
+__all__ = ["DELAY_BOUNDS", "LATENCY_BOUNDS"]
+
+
+def traffic(runtime: Runtime, steps: int, minutes_a_step: int) -> tuple[int, dict[str, dict[int, int]]]:
+    """The first step's minute since the epoch, and each metric's count in each step up to now."""
+    with runtime.database.read() as tx:
+        first = int(tx.now() // 60) + 1 - steps * minutes_a_step
+        return first, overview.series(tx, first, minutes_a_step)
+
+
+def dead_letters(runtime: Runtime, filters: Selection, start: float, step: int) -> dict[int, int]:
+    return runtime.database.query(summaries.letter_histogram, filters, start, step)
+
+
+def delays(runtime: Runtime, source: str | None) -> list[int]:
+    """How many webhooks came within each of DELAY_BOUNDS, and how many later."""
+    return runtime.database.query(expectations.distribution, source)
+
+
+def totals(runtime: Runtime) -> dict[tuple[str, str], int]:
+    """By metric and by source or destination."""
+    return defaultdict(int, {(row.metric, row.subject): row.value for row in runtime.database.query(overview.totals)})

@@ -1,0 +1,1 @@
+"""From a verified request to a stored event."""

@@ -1,0 +1,148 @@
+"""Makes arrivals durable before they are answered: in SQL, or in the spool while SQL is down."""
+
+import time
+from collections.abc import Callable
+
+import gevent
+
+from webhooks.broker.spool import Spool
+from webhooks.broker.wakeups import RedisUnavailable
+from webhooks.model.errors import Unavailable
+from webhooks.model.event import Arrival, Receipt
+from webhooks.receiving import draining
+from webhooks.receiving.routing import Router
+from webhooks.store import shared_facts
+from webhooks.store.queue import accepting
+from webhooks.store.sql.database import Database
+from webhooks.store.sql.disk import DiskFull
+from webhooks.system import log
+from webhooks.system.batching import Batcher
+
+PATIENCE = 1.3  # seconds for a commit, which leaves time to spool and still answer within two
+_BYTES_A_SECOND = 10 * 2**20  # more patience for large bodies
+
+Receipts = dict[str, Receipt]  # by the arrival's id
+
+
+class Intake:
+    """`store(arrival)` returns its receipt once it is safe, or raises Unavailable."""
+
+    def __init__(self, database: Database, spool: Spool, router: Callable[[], Router], spool_shares_disk: bool) -> None:
+        self._database = database
+        self._spool = spool
+        self._router = router
+        self._spool_shares_disk = spool_shares_disk
+        self.store = Batcher(self._write)
+        self.outage: Unavailable | None = None  # while set, requests do not wait for the database
+        self._spool_holds_events = False
+        self._spooled_at = 0.0
+        self._redis_answers = False
+
+    def start(self) -> None:
+        self._look_at_spool()
+        gevent.spawn(self._watch)
+
+    def _write(self, arrivals: list[Arrival]) -> list[Receipt | Exception]:
+        receipts: Receipts = {}
+
+        def left() -> list[Arrival]:
+            return [arrival for arrival in arrivals if arrival.id not in receipts]
+
+        if self._must_queue_behind_spool(arrivals):
+            receipts |= self._to_spool(arrivals)
+        if not self.outage:
+            receipts |= self._to_database(left())
+        if self.outage:
+            receipts |= self._to_spool(left())
+        refusal = Unavailable(str(self.outage))
+        return [receipts.get(arrival.id, refusal) for arrival in arrivals]
+
+    def _must_queue_behind_spool(self, arrivals: list[Arrival]) -> bool:
+        """The database is back, but events that came before these are still on their way to it."""
+        ordered = any(route.order_key for arrival in arrivals for route in arrival.routes)
+        if ordered and self._redis_answers:
+            self._look_at_spool()  # another process may have just spooled one
+        if self._spool_holds_events and not self.outage:
+            self._drain()
+        return self._spool_holds_events and not self.outage
+
+    def _to_database(self, arrivals: list[Arrival]) -> Receipts:
+        if not arrivals:
+            return {}
+        patience = PATIENCE + sum(len(arrival.body) for arrival in arrivals) / _BYTES_A_SECOND
+        try:
+            with self._database.write(patience) as tx:
+                receipts = accepting.accept(tx, arrivals)
+        except Unavailable as outage:
+            log.warning("the database is down", error=str(outage))
+            self.outage = outage
+            return {}
+        pairs = list(zip(arrivals, receipts, strict=True))
+        lines = ({"event_id": r.id, "source": arrival.source, "duplicate": r.duplicate} for arrival, r in pairs)
+        log.lines("info", "accepted", lines)
+        return {arrival.id: receipt for arrival, receipt in pairs}
+
+    def _to_spool(self, arrivals: list[Arrival]) -> Receipts:
+        """Only those whose provider would not send them again."""
+        if isinstance(self.outage, DiskFull) and self._spool_shares_disk:
+            return {}  # it would use up the reserve
+        router = self._router()
+        chosen = [one for one in arrivals if one.source in router.sources and router.sources[one.source].spools]
+        if not chosen:
+            return {}
+        try:
+            kept = chosen[: self._spool.add(chosen, router.settings.spool_max)]
+        except Unavailable as error:
+            log.warning("the spool cannot be used", error=str(error))
+            return {}
+        self._spool_holds_events = True
+        self._spooled_at = time.monotonic()
+        if len(kept) < len(chosen):
+            log.warning("the spool is full; raise spool_max", refused=len(chosen) - len(kept))
+        log.lines("warning", "spooled", ({"event_id": arrival.id, "source": arrival.source} for arrival in kept))
+        return {arrival.id: Receipt(arrival.id, False) for arrival in kept}
+
+    def _drain(self) -> None:
+        began = time.monotonic()
+        try:
+            more = draining.drain_some(self._spool, self._database, PATIENCE)
+        except RedisUnavailable:
+            more = False
+        except Unavailable as outage:
+            more = True
+            self.outage = outage
+        self._spool_holds_events = more or self._spooled_at > began
+
+    def _look_at_spool(self) -> None:
+        try:
+            if len(self._spool):
+                self._spool_holds_events = True
+            self._redis_answers = True
+        except Unavailable:
+            self._redis_answers = False
+
+    def _watch(self) -> None:
+        """Notices when the database is back, and empties the spool."""
+        while True:
+            gevent.sleep(0.01 if self._spool_holds_events and not self.outage else 0.25)
+            try:
+                self._tend()
+            except Unavailable as outage:
+                self.outage = self.outage and outage
+            except Exception as error:
+                log.error("draining the spool failed", error)
+                gevent.sleep(1)
+
+    def _tend(self) -> None:
+        if self._database.disk:
+            self._database.disk.tend()
+        if self.outage:
+            with self._database.write(PATIENCE) as tx:
+                tx.require_room(0)
+                shared_facts.probe(tx)
+            self._look_at_spool()
+            self.outage = None
+            log.info("the database is back")
+        self._look_at_spool()
+        if self._spool_holds_events:
+            self._drain()

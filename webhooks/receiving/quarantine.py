@@ -1,0 +1,62 @@
+"""Keeps refused requests at a pace that a flood of them cannot raise, so that a wrong secret loses nothing."""
+
+import time
+from collections import Counter
+from collections.abc import Callable
+
+import gevent
+import msgspec
+
+from webhooks.model.errors import Unavailable
+from webhooks.model.event import new_event_id
+from webhooks.model.message import Message
+from webhooks.providers.scheme import Refusal, Unsigned
+from webhooks.providers.source import Source
+from webhooks.store import refusals
+from webhooks.store.refusals import Refused
+from webhooks.store.sql.database import Database
+from webhooks.system import log
+
+_INTERVAL = 0.1  # between writes
+_MOST_WAITING = 32 * 2**20  # bytes; past this a refusal is only counted
+
+
+class Quarantine:
+    def __init__(self, database: Database, most_bytes: Callable[[], int]) -> None:
+        self._database = database
+        self._most_bytes = most_bytes  # for each source
+        self._waiting: list[Refused] = []
+        self._bytes = 0
+        self._counted: Counter[tuple[str, str]] = Counter()
+        self._writer: gevent.Greenlet[..., None] | None = None
+        self._written_at = 0.0
+
+    def add(self, source: Source, path: str, message: Message, refusal: Refusal, now: float) -> None:
+        """Waits for the write, which also holds back a sender that floods."""
+        self._counted[source.name, str(refusal)] += 1
+        room = min(_MOST_WAITING - self._bytes, self._most_bytes())
+        if not isinstance(refusal, Unsigned) and len(message.body) < room:
+            fingerprint = source.mask_refused(message)
+            request = (path, message.method, message.query, msgspec.json.encode(message.headers).decode(), message.body)
+            self._waiting.append(Refused(new_event_id(now), source.name, now, str(refusal), fingerprint, *request))
+            self._bytes += self._waiting[-1].size
+        self._writer = self._writer or gevent.spawn(self._write)
+        self._writer.join(timeout=1)
+
+    def _write(self) -> None:
+        time.sleep(max(0.0, self._written_at + _INTERVAL - time.monotonic()))
+        waiting = self._waiting
+        counted = self._counted
+        self._written_at = time.monotonic()
+        self._waiting = []
+        self._counted = Counter()
+        self._writer = None
+        lines = ({"source": source, "reason": reason, "count": count} for (source, reason), count in counted.items())
+        log.lines("warning", "refused", lines)
+        try:
+            with self._database.write(patience=1) as tx:
+                refusals.keep(tx, waiting, counted, self._most_bytes())
+        except Unavailable as error:
+            log.warning("refused requests were not kept", count=len(waiting), error=str(error))
+        finally:
+            self._bytes -= sum(request.size for request in waiting)

@@ -1,0 +1,168 @@
+"""Carries out a replay, a batch at a time: oldest first, after a trial, at its rate, and never far ahead."""
+
+import contextlib
+import math
+import threading
+import time
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+from msgspec import structs
+
+from webhooks.model import states
+from webhooks.model.errors import Problem, Unavailable
+from webhooks.model.event import EventMessage, Route
+from webhooks.receiving import routing
+from webhooks.receiving.routing import Router
+from webhooks.replaying import plan
+from webhooks.store import actions as action_record
+from webhooks.store.bulk import planning, plans
+from webhooks.store.queue.loading import load_events, open_letters
+from webhooks.store.replays import jobs as replays
+from webhooks.store.replays import releasing
+from webhooks.store.replays.jobs import Job
+from webhooks.store.replays.releasing import Release
+from webhooks.store.sql.database import Database, Transaction
+from webhooks.system import log
+
+LEASE = 3.0
+_BATCH = plans.BATCH
+_MOST_AHEAD = 1500  # queued and not yet tried
+_MOST_BLOCKED = 10_000  # behind their order keys
+_running: set[int] = set()
+
+RunTask = Callable[[str, Any, Any], str | None]  # runs a management task, and gives its traceback if it fails
+
+
+def run(
+    database: Database, router: Callable[[], Router], replay_id: int, stopping: Callable[[], bool], run_task: RunTask
+) -> None:
+    """Works until the replay stops. If this task dies, its lease runs out and the sweeper sends another."""
+    if replay_id in _running:
+        return
+    _running.add(replay_id)
+    threading.Thread(target=_keep_attending, args=(database, replay_id, done := threading.Event()), daemon=True).start()
+    try:
+        plan.make_missing(database)
+        _run_tasks_again(database, replay_id, run_task)
+        while not stopping() and (pause := step(database, router(), replay_id)) is not None:
+            time.sleep(pause or 0.001)
+    except Unavailable:
+        return
+    except Exception as error:
+        log.error("a replay failed", error, replay_id=replay_id)
+        note = router().settings.conceal(str(error)) if isinstance(error, Problem) else "It failed: see the log."
+        stop(database, replay_id, replays.PAUSED, note)
+    finally:
+        done.set()
+        _running.discard(replay_id)
+
+
+def step(database: Database, router: Router, replay_id: int) -> float | None:
+    """Returns the seconds until the next step, or None once the replay has stopped."""
+    with database.read() as tx:
+        job = replays.get(tx, replay_id)
+        now = tx.now()
+        if job.state != replays.RUNNING:
+            return None
+        outstanding = replays.outstanding(tx, replay_id)
+        trials = replays.trials(job)
+        ahead = outstanding.get(states.REPLAYING, 0)
+        blocked = outstanding.get(states.BLOCKED, 0)
+        failing = next((name for name, trial in trials.items() if trial.failing), None)
+        undecided = any(trial.pending for trial in trials.values()) and outstanding.keys() - {states.RETRYING}
+        room = 0 if failing or undecided or job.exhausted else _room(job, ahead, blocked, now)
+        items, end = _next_items(router, tx, job, room) if room else ([], job.position)
+        last = bool(room) and plans.ends_at(tx, job.plan_id, job.kind, end)
+    if failing and (ahead or blocked or not job.exhausted):
+        trial = trials[failing]
+        why = f"{failing} is still failing: {trial.streak} attempts in a row, the latest {trial.failure}."
+        stop(database, replay_id, replays.PAUSED, f"{why} Mend it, then run: hookline replays resume {replay_id}")
+        return None
+    if job.exhausted and not outstanding:
+        stop(database, replay_id, replays.FINISHED, None)
+        return None
+    if not room:
+        return min(max(job.next_at - now, 0.02 if job.rate else 0.05), 0.25) if ahead or not job.exhausted else 0.1
+    with database.write() as tx:
+        releasing.release(tx, job, items, end, last)
+    return 0.0
+
+
+def stop(database: Database, replay_id: int, state: str, note: str | None) -> bool:
+    """False if it had already ended."""
+    with database.write() as tx:
+        return releasing.stop(tx, replay_id, state, note)
+
+
+def _room(job: Job, ahead: int, blocked: int, now: float) -> int:
+    if not job.rate:
+        return _BATCH if ahead <= _MOST_AHEAD - _BATCH and blocked < _MOST_BLOCKED else 0
+    allowed = math.floor((now - replays.credit_from(job, job.rate, now)) * job.rate) + 1
+    # Any that gathered here would later go in a burst.
+    return max(0, min(allowed, max(1, int(job.rate / 10)) - ahead - blocked, _BATCH))
+
+
+def _keep_attending(database: Database, replay_id: int, done: threading.Event) -> None:
+    while not done.is_set():
+        with contextlib.suppress(Unavailable), database.write() as tx:
+            replays.keep_attending(tx, replay_id, LEASE)
+        done.wait(1)
+
+
+def _run_tasks_again(database: Database, replay_id: int, run_task: RunTask) -> None:
+    """A management task's dead letter is closed only once the task has run, and the replay counts how that went."""
+    its_plan = planning.load(database, database.query(replays.get, replay_id).plan_id or 0)
+    for ids in planning.batches(database, its_plan, "tasks"):
+        for letter_id in ids:
+            with database.read() as tx:
+                running = replays.get(tx, replay_id).state == replays.RUNNING
+                letter = open_letters(tx, [letter_id]).get(letter_id)
+            if running and letter:
+                task = msgspec.json.decode(letter.task)
+                traceback = run_task(task["name"], task["args"], task["kwargs"])
+                with database.write() as tx:
+                    action_record.record_rerun(tx, letter_id, replay_id, task, traceback)
+
+
+def _next_items(router: Router, tx: Transaction, job: Job, room: int) -> tuple[list[Release], int]:
+    """Also gives the position in the plan that they reach."""
+    ids = plans.ids_from(tx, job.plan_id, job.kind, job.position)
+    if job.kind == "events":
+        items = _for_events(router, tx, job, ids[:room])
+    else:
+        items = _for_letters(router, tx, job, ids, room)
+    return items, items[-1].position if len(items) == room else job.position + len(ids)
+
+
+def _for_letters(router: Router, tx: Transaction, job: Job, ids: list[int], room: int) -> list[Release]:
+    letters = open_letters(tx, ids)
+    known = router.settings.destinations
+    still_open = [(position, letters[key]) for position, key in enumerate(ids, job.position + 1) if key in letters]
+    wanted = [(position, letter, known.get(job.to or letter.destination)) for position, letter in still_open[:room]]
+    events = load_events(tx, {letter.event_id for _, letter, to in wanted if to and to.order_by})
+    items = []
+    for position, letter, to in wanted:
+        revive = {letter.id: routing.forced_route(to, events.get(letter.event_id))} if to else {}
+        items.append(Release(letter.event_id, position, revive, home=letter.destination))
+    return items
+
+
+def _for_events(router: Router, tx: Transaction, job: Job, ids: list[str]) -> list[Release]:
+    """One that retention or erasure has taken since the count goes nowhere."""
+    events = load_events(tx, ids)
+    only = replays.selection(job).destination
+    items = [Release(event_id, position) for position, event_id in enumerate(ids, job.position + 1)]
+    for item in items:
+        if event := events.get(item.event_id):
+            item.add = _routes_today(router, job.to, only, event)
+    return items
+
+
+def _routes_today(router: Router, to: str | None, only: str | None, event: EventMessage) -> list[Route]:
+    router.retype(event)
+    if to:
+        return [routing.forced_route(router.settings.destination(to), event)]
+    routes = [route for route in router.routes(event) if only in (None, route.destination)]
+    return [structs.replace(route, delay=0) for route in routes]

@@ -1,0 +1,145 @@
+"""One process's configuration and connections. Each opens on first use, and is handed to the code that needs it."""
+
+import contextlib
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from config import loading
+from config.environment import Environment
+from config.settings import Settings
+from webhooks.delivering.acknowledgements import Tickets
+from webhooks.delivering.senders import Senders
+from webhooks.destinations import registry
+from webhooks.destinations.kind import Surroundings
+from webhooks.model.errors import Problem
+from webhooks.receiving.routing import Router
+from webhooks.store import shared_facts
+from webhooks.store.sql.database import Database, Transaction
+from webhooks.system import log
+
+if TYPE_CHECKING:
+    from webhooks.broker.spool import Spool
+    from webhooks.broker.wakeups import Broker
+
+
+@dataclass(frozen=True)
+class Setup:
+    """Everything that comes from the configuration, so that a reload replaces it in one step."""
+
+    router: Router
+    senders: Senders | None  # only where the secrets are known
+
+
+class Runtime:
+    def __init__(self, environment: Environment, *, need_secrets: bool = False, wakes: bool = False) -> None:
+        """A process that does not wake destinations, such as a command's, leaves that to the sweeper."""
+        self.environment = environment
+        self._need_secrets = need_secrets
+        self._wakes = wakes
+
+    @cached_property
+    def setup(self) -> Setup:
+        try:
+            return self._set_up(self.environment)
+        except Problem as problem:  # a typo must not keep an operator from pausing or replaying
+            if self._need_secrets or not (self.environment.up_is_running() and self._loaded_copy.exists()):
+                raise
+            log.warning("using the configuration that is running", error=str(problem))
+            return self._set_up(self.environment, self._loaded_copy)
+
+    @property
+    def settings(self) -> Settings:
+        return self.setup.router.settings
+
+    @property
+    def router(self) -> Router:
+        return self.setup.router
+
+    @property
+    def senders(self) -> Senders:
+        assert self.setup.senders
+        return self.setup.senders
+
+    @cached_property
+    def database(self) -> Database:
+        return Database(self.environment.database_url, self._after_commit)
+
+    @cached_property
+    def broker(self) -> "Broker":
+        from webhooks.broker.wakeups import Broker  # most commands need no Redis, and start sooner without it
+
+        return Broker(self.environment)
+
+    @cached_property
+    def spool(self) -> "Spool":
+        from webhooks.broker.spool import Spool  # most commands need no Redis, and start sooner without it
+
+        return Spool(self.broker)
+
+    @cached_property
+    def session_key(self) -> bytes:
+        return self.database.query(shared_facts.key, shared_facts.SESSION_KEY)
+
+    @property
+    def tickets(self) -> Tickets:
+        return Tickets(self._ack_key, self.environment.public_url)
+
+    def reload(self) -> None:
+        """Keeps the old configuration if the new one is wrong."""
+        try:
+            environment = Environment.read()
+            self.setup = self._set_up(environment)
+        except Problem as problem:
+            log.warning("configuration not reloaded", error=str(problem))
+        else:
+            self.environment = environment
+            self.leave_copy()
+            log.info("configuration reloaded")
+
+    def leave_copy(self) -> None:
+        """Of the configuration that `up` is running, for commands to fall back on."""
+        if self.environment.up_is_running():
+            with contextlib.suppress(OSError):
+                self._loaded_copy.write_text(self.settings.text)
+
+    @cached_property
+    def _ack_key(self) -> bytes:
+        return self.database.query(shared_facts.key, shared_facts.ACK_KEY)
+
+    @property
+    def _loaded_copy(self) -> Path:
+        return self.environment.data / "running.toml"
+
+    def _after_commit(self, transaction: Transaction) -> None:
+        if self._wakes and transaction.woken:
+            self.broker.wake(transaction.woken)
+        if self._wakes and transaction.endings:
+            self.broker.tell_flower(transaction.endings)
+
+    def _set_up(self, environment: Environment, copy: Path | None = None) -> Setup:
+        kinds = registry.Schemas()
+        settings = loading.load(
+            environment.config, environment.variables, kinds, need_secrets=self._need_secrets, copy=copy
+        )
+        public_url = environment.public_url
+        if self._need_secrets and (file := environment.get("SSL_CERT_FILE")) and not Path(file).is_file():
+            raise Problem("SSL_CERT_FILE names no file. Mend it, or unset it.")
+        try:
+            router = Router(settings, public_url)
+            return Setup(router, self._senders(router, environment) if self._need_secrets else None)
+        except Problem as problem:
+            raise Problem(f"{environment.config}: {settings.conceal(str(problem))}") from None
+
+    def _senders(self, router: Router, environment: Environment) -> Senders:
+        for source in router.sources.values():
+            source.check()
+        surroundings = Surroundings(
+            folder=router.settings.path.parent,
+            environment=environment,
+            sources=router.sources,
+            now=lambda: self.database.now(),
+            ack_url=lambda name, delivery: self.tickets.url(name, delivery),
+        )
+        return Senders(router, surroundings)

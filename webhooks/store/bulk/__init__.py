@@ -1,0 +1,1 @@
+"""Changes to many rows at once, each counted in a plan first."""

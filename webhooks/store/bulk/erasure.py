@@ -1,0 +1,157 @@
+"""Erasure: the places that can hold an event's content or a person's details, and emptying each."""
+
+from collections.abc import Iterator, Sequence
+from json import dumps
+from typing import Any
+
+import sqlalchemy as sa
+
+from config.settings import ALERTS
+from webhooks.model import states
+from webhooks.model.event import digest
+from webhooks.store import codec, refusals, searching
+from webhooks.store import selection as select
+from webhooks.store.bulk.targets import Query
+from webhooks.store.queue import finishing, requeuing
+from webhooks.store.searching import Search
+from webhooks.store.selection import Conditions, Selection
+from webhooks.store.sql.database import Transaction
+from webhooks.store.sql.dialects import among, unindexed
+from webhooks.store.sql.tables import attempts, dead_letters, deliveries, events, expectations, payloads, refused
+
+_d = deliveries.c
+_r = refused.c
+_x = expectations.c
+_NO_ANSWER = {"error": None, "response_headers": None, "response_body": None}
+
+
+def elsewhere(tx: Transaction, selection: Selection) -> dict[str, Query]:
+    """What a selection means outside the events that it selects."""
+    found: dict[str, Query] = {}
+    requests = _of_refused(selection)
+    if not selection.search:
+        return found if requests is None else {"refused": sa.select(_r.id).where(*requests)}
+    search = Search(selection.search)
+    if requests is not None:
+        holding = [kept.id for kept in _refused(tx, requests) if search.in_message(kept.message)]
+        found["refused"] = sa.select(_r.id).where(among(_r.id, holding))
+    if requests is not None and not selection.ids:
+        source = [_x.source == selection.source] if selection.source else []
+        keyed = _x.key.contains(search.text, autoescape=True)
+        found["expectations"] = sa.select(_x.id).where(keyed, *source, *_during(selection, _x.created_at))
+    if requests is not None and not (selection.ids or selection.source):
+        task = (dead_letters.c.event_id.is_(None), dead_letters.c.task.contains(search.text, autoescape=True))
+        found["tasks"] = sa.select(dead_letters.c.id).where(*task, *_during(selection, dead_letters.c.failed_at))
+    return found | {"responses": _answered_with(tx, search, _in_scope(tx, selection))}
+
+
+def unsearchable(tx: Transaction, selection: Selection) -> list[str]:
+    """The ids of events and refused requests that may hold the text, in bodies that cannot be read."""
+    if not selection.search:
+        return []
+    stored = searching.contents(tx, _in_scope(tx, selection))
+    found = [row.id for row, message in stored if message and searching.readable_body(message) is None]
+    if (requests := _of_refused(selection)) is not None:
+        found += [kept.event_id for kept in _refused(tx, requests) if searching.readable_body(kept.message) is None]
+    return found
+
+
+def undelivered(tx: Transaction, ids: Sequence[str]) -> int:
+    """How many of these events some destination is still owed."""
+    owed = unindexed(_d.state).not_in(states.FINISHED)
+    return int(tx.value(sa.select(sa.func.count(_d.event_id.distinct())).where(among(_d.event_id, ids), owed)))
+
+
+def erase_events(tx: Transaction, ids: Sequence[str]) -> int:
+    """Leaves each event's id, source, type, time and hashed dedupe key, and cancels its deliveries."""
+    requeuing.lock_and_find(tx, among(_d.event_id, ids))
+    blank = {"provider_id": None, "correlation": None, "erased_at": tx.now()}
+    correlations = tx.values(sa.select(events.c.correlation).where(among(events.c.id, ids)).with_for_update())
+    tx.run(events.update().where(among(events.c.id, ids), events.c.erased_at.is_(None)).values(blank))
+    # A replay may have added a delivery before the events were locked.
+    found = requeuing.lock_and_find(tx, among(_d.event_id, ids))
+    tx.run(payloads.delete().where(among(payloads.c.event_id, ids)))
+    letters = tx.values(sa.select(dead_letters.c.id).where(among(dead_letters.c.event_id, ids)))
+    finishing.close_letters(tx, letters, states.ERASED)
+    for name, theirs in found.items():
+        finishing.finish(tx, [d for d in theirs if d.state not in states.FINISHED], states.ERASED)
+        erase_responses(tx, [delivery.id for delivery in theirs])
+        tx.woken.add(name)
+    keys = _forget_expectations(tx, among(_x.correlation, filter(None, correlations)))
+    _erase_alerts_about(tx, ids, keys)
+    return len(correlations)
+
+
+def erase_responses(tx: Transaction, delivery_ids: Sequence[int]) -> int:
+    return tx.run(attempts.update().where(among(attempts.c.delivery_id, delivery_ids)).values(_NO_ANSWER))
+
+
+def erase_expectations(tx: Transaction, ids: Sequence[int]) -> int:
+    _erase_alerts_about(tx, [], _forget_expectations(tx, among(_x.id, ids)))
+    return len(ids)
+
+
+def erase_tasks(tx: Transaction, letter_ids: Sequence[int]) -> int:
+    finishing.close_letters(tx, letter_ids, states.ERASED)
+    return tx.run(dead_letters.update().where(among(dead_letters.c.id, letter_ids)).values(task=None))
+
+
+def erase_refused(tx: Transaction, ids: Sequence[Any]) -> int:
+    return tx.run(refused.delete().where(among(_r.id, ids)))
+
+
+def _in_scope(tx: Transaction, selection: Selection) -> sa.Select[Any]:
+    return sa.select(events.c.id).where(*select.for_events(tx, selection.without_search()))
+
+
+def _answered_with(tx: Transaction, search: Search, in_scope: sa.Select[Any]) -> Query:
+    """Deliveries whose responses or errors hold the text, though their events do not."""
+    theirs = sa.select(attempts).join(deliveries, _d.id == attempts.c.delivery_id).where(_d.event_id.in_(in_scope))
+    holding = {
+        row.delivery_id
+        for rows in tx.stream(theirs, 500)
+        for row in rows
+        if search.text in (row.error or "") or any(map(search.in_bytes, codec.decode_response(row)))
+    }
+    erased_whole = search.events(tx, sa.select(_d.event_id).where(among(_d.id, holding)))
+    return sa.select(_d.id).where(among(_d.id, holding), ~among(_d.event_id, erased_whole))
+
+
+def _refused(tx: Transaction, conditions: Conditions) -> Iterator[refusals.Kept]:
+    last_id = 0
+    while some := refusals.after(tx, last_id, *conditions):
+        yield from some
+        last_id = some[-1].id
+
+
+def _of_refused(selection: Selection) -> Conditions | None:
+    """None if the selection asks for something that only events have."""
+    if selection.type or selection.destination or selection.reason or selection.http_status:
+        return None
+    conditions = [among(_r.event_id, selection.ids)] if selection.ids else []
+    conditions += [] if selection.source is None else [_r.source == selection.source]
+    return conditions + _during(selection, _r.received_at)
+
+
+def _during(selection: Selection, time: sa.Column[float]) -> Conditions:
+    conditions = [] if selection.since is None else [time >= selection.since]
+    return conditions + ([] if selection.until is None else [time <= selection.until])
+
+
+def _forget_expectations(tx: Transaction, condition: sa.ColumnElement[bool]) -> list[str]:
+    """Returns the keys that an alert may have named."""
+    gone = tx.all(expectations.delete().where(condition).returning(_x.key, _x.state))
+    return [key for key, state in gone if state in ("overdue", "late")]
+
+
+def _erase_alerts_about(tx: Transaction, ids: Sequence[str], keys: Sequence[str]) -> None:
+    """Those that repeat these events' responses, or these expectations' keys."""
+    kept = sa.select(events.c.id).where(events.c.erased_at.is_(None))
+    found = tx.values(kept.where(among(events.c.correlation, [digest(ALERTS, event_id) for event_id in ids])))
+    overdue = kept.where(events.c.correlation == digest(ALERTS, "expectation.overdue"))
+    quoted = [dumps(key, ensure_ascii=False).encode() for key in keys]
+    for row, message in searching.contents(tx, overdue) if keys else ():
+        if message and any(key in message.body for key in quoted):
+            found.append(row.id)
+    if found:
+        erase_events(tx, sorted(set(found)))

@@ -1,0 +1,76 @@
+"""A plan's rows: the ids that a bulk change counted, in batches, each kind in an order of its own."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+import sqlalchemy as sa
+
+from webhooks.model.errors import NotFound, Problem
+from webhooks.store.bulk import targets
+from webhooks.store.sql.database import Transaction
+from webhooks.store.sql.dialects import Bulk
+from webhooks.store.sql.tables import plan_batches, plans, replays
+
+BATCH = 500
+LIFETIME = 86400.0
+_BATCH_BYTES = 16 * 2**20
+
+_b = plan_batches.c
+_ADD = Bulk(plan_batches, "plan_id kind position ids")
+
+
+def create(tx: Transaction) -> int:
+    return int(tx.value(plans.insert().values(created_at=tx.now()).returning(plans.c.id)))
+
+
+def add(tx: Transaction, plan_id: int, kind: str, position: int, ids: Sequence[Any]) -> None:
+    batches = [(position + start, ids[start : start + BATCH]) for start in range(0, len(ids), BATCH)]
+    _ADD(tx.connection, [(plan_id, kind, first, msgspec.json.encode(batch).decode()) for first, batch in batches])
+
+
+def seal(tx: Transaction, plan_id: int, findings: str) -> None:
+    tx.run(plans.update().where(plans.c.id == plan_id).values(findings=findings))
+
+
+def findings(tx: Transaction, plan_id: int) -> str:
+    if not (found := tx.value(sa.select(plans.c.findings).where(plans.c.id == plan_id))):
+        raise NotFound(f"There is no plan {plan_id}. A plan is kept for a day: count again.")
+    return str(found)
+
+
+def spend(tx: Transaction, plan_id: int | None) -> None:
+    """A form that is sent twice must not replay twice."""
+    if not tx.run(plans.update().where(plans.c.id == plan_id, plans.c.applied.is_(False)).values(applied=True)):
+        raise Problem("That has already been done. To do it again, count again.")
+
+
+def ids_from(tx: Transaction, plan_id: int | None, kind: str, position: int) -> list[Any]:
+    """The next ids, bounded in number and by the size of their bodies. Empty at the end."""
+    ids = _rest_of_batch(tx, plan_id, kind, position)
+    sizes = targets.sizes(tx, kind, ids)
+    room = _BATCH_BYTES
+    for index, row_id in enumerate(ids):
+        if (room := room - (sizes.get(row_id) or 0)) < 0:
+            return ids[: max(index, 1)]
+    return ids
+
+
+def ends_at(tx: Transaction, plan_id: int | None, kind: str, position: int) -> bool:
+    return not _rest_of_batch(tx, plan_id, kind, position)
+
+
+def purge(tx: Transaction) -> bool:
+    """Deletes one old plan that no replay can go back to, and says whether there was one."""
+    needed = sa.exists().where(replays.c.plan_id == plans.c.id, replays.c.state != "finished")
+    old = sa.select(plans.c.id).where(plans.c.created_at < tx.now() - LIFETIME, ~needed).order_by(plans.c.id)
+    if plan_id := tx.value(old.limit(1)):
+        tx.run(plan_batches.delete().where(_b.plan_id == plan_id))
+        tx.run(plans.delete().where(plans.c.id == plan_id))
+    return bool(plan_id)
+
+
+def _rest_of_batch(tx: Transaction, plan_id: int | None, kind: str, position: int) -> list[Any]:
+    holding = sa.select(_b.position, _b.ids).where(_b.plan_id == plan_id, _b.kind == kind, _b.position <= position)
+    batch = tx.one(holding.order_by(_b.position.desc()).limit(1))
+    return list(msgspec.json.decode(batch.ids)[position - batch.position :]) if batch else []

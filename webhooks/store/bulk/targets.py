@@ -1,0 +1,79 @@
+"""The rows that a bulk change or an export works on."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+from msgspec import structs
+
+from webhooks.store import selection as select
+from webhooks.store.reports import lists
+from webhooks.store.selection import Kind, Selection
+from webhooks.store.sql.database import Transaction
+from webhooks.store.sql.dialects import among
+from webhooks.store.sql.tables import dead_letters, deliveries, events, refused
+
+SEARCH_PATIENCE = 600  # seconds; unlike a list's, a search here is not bounded
+Query = sa.Select[*tuple[Any, ...]]
+_TABLES = {"dead_letters": dead_letters, "events": events, "deliveries": deliveries}
+
+
+@dataclass(frozen=True)
+class Targets:
+    kind: Kind
+    selection: Selection
+    erased_too: bool = False
+    any_destination: bool = False  # for events, `destination` does not narrow the rows
+    highest: str | None = None  # no row with a higher id
+
+    @property
+    def key(self) -> sa.Column[Any]:
+        return _TABLES[self.kind].c.id
+
+    def parts(self, tx: Transaction) -> dict[str, Query]:
+        """For a plan: each row's id, event and destination, in order of arrival. Management tasks are a part apart."""
+        conditions = self._conditions(tx)
+        columns = _TABLES[self.kind].c
+        if self.kind == "events":
+            return {
+                self.kind: sa.select(columns.id, columns.id.label("event_id"), sa.null().label("destination"))
+                .where(*conditions)
+                .order_by(columns.id)
+            }
+        query = sa.select(columns.id, columns.event_id, columns.destination).where(*conditions)
+        if self.kind == "deliveries":
+            return {self.kind: query.order_by(columns.id)}
+        return {
+            self.kind: query.where(columns.delivery_id > 0).order_by(columns.delivery_id),
+            "tasks": query.where(columns.delivery_id.is_(None)).order_by(columns.id),
+        }
+
+    def rows(self, tx: Transaction) -> Query:
+        """For an export. It stops at today's last row, or under load it would never end."""
+        query = lists.LETTERS if self.kind == "dead_letters" else sa.select(_TABLES[self.kind])
+        last = tx.value(sa.select(sa.func.max(self.key)))
+        return query.where(sa.false() if last is None else self.key <= last, *self._conditions(tx))
+
+    def _conditions(self, tx: Transaction) -> select.Conditions:
+        if self.kind == "dead_letters":
+            conditions = select.for_letters(tx, self.selection)
+        elif self.kind == "deliveries":
+            conditions = select.for_deliveries(tx, self.selection)
+        else:
+            anywhere = structs.replace(self.selection, destination=None)
+            conditions = select.for_events(tx, anywhere if self.any_destination else self.selection)
+            conditions += [] if self.erased_too else [events.c.erased_at.is_(None)]
+        if self.highest is not None:
+            conditions.append(self.key <= (self.highest if self.kind == "events" else int(self.highest or 0)))
+        return conditions
+
+
+def sizes(tx: Transaction, kind: str, ids: list[Any]) -> dict[Any, int]:
+    """Of the bodies behind these rows."""
+    if kind == "dead_letters":
+        query = lists.LETTERS.with_only_columns(dead_letters.c.id, lists.LETTERS.selected_columns.size)
+    elif kind in ("events", "deliveries", "refused"):
+        query = sa.select(*(_TABLES | {"refused": refused})[kind].c["id", "size"])
+    else:
+        return {}
+    return dict(tx.all(query.where(among(query.selected_columns.id, ids))))

@@ -1,0 +1,1 @@
+"""Every change to a delivery's state: accept, claim, record, expire."""

@@ -1,0 +1,106 @@
+"""A destination's shared state: pause, circuit, ramp and rate. Its row's lock guards its deliveries."""
+
+import contextlib
+import math
+from collections.abc import Iterable, Iterator
+
+import sqlalchemy as sa
+from msgspec import Struct, structs
+
+from config.settings import Destination
+from webhooks.store.sql.database import Transaction
+from webhooks.store.sql.prepared import Prepared
+from webhooks.store.sql.tables import destination_states
+
+RAMP_SECONDS = 10  # from 2 at a time and 20 a second, doubling each second
+BURST_SECONDS = 0.06  # under the promised tenth, since sending adds jitter of its own
+
+_LOCK = Prepared(
+    sa.select(destination_states).where(destination_states.c.name == sa.bindparam("name")).with_for_update()
+)
+_SAVE = destination_states.update().where(destination_states.c.name == sa.bindparam("destination_state"))
+
+
+class DestinationState(Struct):
+    name: str
+    paused: bool = False
+    streak: int = 0  # first attempts that have failed since the last success
+    opened_at: float | None = None
+    probe_at: float = 0  # when the next attempt may start, while the destination is slowed
+    ramp_from: float = 0  # nothing starts before this, and traffic ramps up after it
+    tokens: float = 0
+    tokens_at: float = 0
+    catch_up_rate: float | None = None  # holds until the backlog is gone
+    failing_since: float | None = None
+    failing_told: bool = False
+    hastening: bool = False  # the circuit has closed, and waiting retries are being made due
+    new_streak: int = 0  # the part of `streak` that was new events
+    succeeded_at: float = 0  # to within a second
+    failed_at: float = 0
+    failure_took: float = 0
+    last_reason: str | None = None
+    last_status: int | None = None
+    catching_up: bool = False  # new events overtake the backlog that a run of failures has left
+    turn: int = 0  # whose it is, where several queues share the slots
+    stalled_since: float | None = None  # since when work could have been tried, and none has been
+    unstarted_since: float | None = None  # since when retries have been handed to tasks, and no task has started
+
+    @property
+    def failing(self) -> bool:
+        """Whether the latest attempt failed."""
+        return self.failed_at > self.succeeded_at
+
+    def slots(self, destination: Destination, now: float) -> int:
+        """How many may be in flight."""
+        return int(min(destination.concurrency, 2 * self._ramp(now)))
+
+    def rate(self, destination: Destination, now: float) -> float:
+        return min(destination.rate or math.inf, self.catch_up_rate or math.inf, 20 * self._ramp(now))
+
+    def allowance(self, rate: float, now: float) -> float:
+        """How many may start now."""
+        return refill(self.tokens, now - self.tokens_at, rate)
+
+    def spend(self, count: int, rate: float, now: float) -> None:
+        if count and rate < math.inf:
+            self.tokens = self.allowance(rate, now) - count
+            self.tokens_at = now
+
+    def _ramp(self, now: float) -> float:
+        elapsed = max(now - self.ramp_from, 0)
+        return 2.0**elapsed if elapsed < RAMP_SECONDS else math.inf
+
+
+def refill(tokens: float, elapsed: float, rate: float) -> float:
+    return min(tokens + max(elapsed, 0) * rate, max(1.0, rate * BURST_SECONDS)) if rate < math.inf else rate
+
+
+def lock(tx: Transaction, name: str) -> DestinationState:
+    if not (row := tx.one(_LOCK, name=name)):
+        tx.run(tx.insert(destination_states).values(name=name).on_conflict_do_nothing())
+        row = tx.one(_LOCK, name=name)
+    return DestinationState(*row)
+
+
+def lock_all(tx: Transaction, names: Iterable[str]) -> None:
+    """In order, so that two transactions cannot wait for each other."""
+    for name in sorted(set(names)):
+        lock(tx, name)
+
+
+@contextlib.contextmanager
+def held(tx: Transaction, name: str) -> Iterator[DestinationState]:
+    """Locks the row, and saves any change to it."""
+    destination_state = lock(tx, name)
+    before = structs.astuple(destination_state)
+    yield destination_state
+    if structs.astuple(destination_state) != before:
+        tx.run(
+            _SAVE,
+            destination_state=name,
+            **{key: value for key, value in structs.asdict(destination_state).items() if key != "name"},
+        )
+
+
+def read_all(tx: Transaction) -> dict[str, DestinationState]:
+    return {row.name: DestinationState(*row) for row in tx.all(sa.select(destination_states))}

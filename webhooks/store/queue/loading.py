@@ -1,0 +1,44 @@
+"""Reads deliveries and events back for work on them."""
+
+from collections.abc import Collection
+from typing import Any
+
+import sqlalchemy as sa
+
+from webhooks.model import states
+from webhooks.model.delivery import Delivery
+from webhooks.model.event import EventMessage
+from webhooks.store import codec
+from webhooks.store.sql.database import Transaction
+from webhooks.store.sql.dialects import among, unindexed
+from webhooks.store.sql.prepared import Prepared
+from webhooks.store.sql.tables import dead_letters, deliveries, events, payloads
+
+DELIVERY = sa.select(*(deliveries.c[name] for name in Delivery.__struct_fields__))
+_EVENTS = Prepared(
+    sa.select(events.c.id, events.c.source, events.c.type, *payloads.c["method", "query", "headers", "body"])
+    .join_from(events, payloads, events.c.id == payloads.c.event_id)
+    .where(among(events.c.id, "ids"))
+)
+
+
+def find(tx: Transaction, *conditions: Any, most: int | None = None) -> list[Delivery]:
+    return [Delivery(*row) for row in tx.all(DELIVERY.where(*conditions).limit(most))]
+
+
+def open_letters(tx: Transaction, ids: Collection[int]) -> dict[int, Any]:
+    letter = dead_letters.c
+    query = sa.select(letter.id, letter.event_id, letter.destination, letter.task)
+    return {row.id: row for row in tx.all(query.where(among(letter.id, ids), unindexed(letter.state) == states.OPEN))}
+
+
+def event_ids(tx: Transaction, delivery_ids: Collection[int]) -> dict[int, str]:
+    return dict(tx.all(sa.select(deliveries.c.id, deliveries.c.event_id).where(among(deliveries.c.id, delivery_ids))))
+
+
+def load_events(tx: Transaction, ids: Collection[str]) -> dict[str, EventMessage]:
+    """An erased event is left out."""
+    return {
+        event_id: EventMessage(event_id, source, kind, codec.decode_request(*request))
+        for event_id, source, kind, *request in (tx.all(_EVENTS, ids=ids) if ids else ())
+    }

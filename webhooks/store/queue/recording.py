@@ -1,0 +1,128 @@
+"""Records attempts, and moves their deliveries on, in one transaction."""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Sequence
+
+import msgspec
+import sqlalchemy as sa
+from msgspec import structs
+
+from config.settings import ALERTS, Destination
+from webhooks.model import retry_policy, states
+from webhooks.model.delivery import Delivery, Ending, Outcome, Recorded, Result, Verdict
+from webhooks.store import alert_outbox, codec
+from webhooks.store.queue import circuit, finishing
+from webhooks.store.queue.destination_states import DestinationState
+from webhooks.store.replays import jobs as replays
+from webhooks.store.sql.database import Transaction
+from webhooks.store.sql.dialects import Bulk, among
+from webhooks.store.sql.prepared import Prepared
+from webhooks.store.sql.tables import attempts, deliveries
+
+LATENCY_BOUNDS = (0.01, 0.05, 0.25, 1.0, 5.0, 30.0, 300.0, 3600.0)  # seconds from due to delivered
+_LATENCY_METRICS = [f"latency {bound}" for bound in (*LATENCY_BOUNDS, "inf")]
+
+_d = deliveries.c
+_LEASES = Prepared(sa.select(_d.id, _d.lease, _d.ack).where(among(_d.id, "ids")))
+_CHANGE = deliveries.update().where(_d.id == sa.bindparam("delivery"))
+_ATTEMPTS = Bulk(
+    attempts,
+    "delivery_id number destination replay_id started_at duration waited "
+    "outcome reason error http_status response_headers response_body",
+)
+
+
+def record(
+    tx: Transaction, destination: Destination, destination_state: DestinationState, results: Sequence[Result]
+) -> list[Recorded]:
+    """Only a lease's holder can record a result. Any other is left out."""
+    if not results:
+        return []
+    rows = tx.all(_LEASES, ids=[result.delivery.id for result in results])
+    early_acks = {(delivery_id, lease): ack for delivery_id, lease, ack in rows if lease is not None}
+    standing = [result for result in results if (result.delivery.id, result.delivery.lease) in early_acks]
+    for result in standing:
+        if ack := early_acks[result.delivery.id, result.delivery.lease]:
+            result.outcome = acknowledged(result.outcome, msgspec.json.decode(ack, type=Outcome))
+    sent = [result for result in standing if result.outcome.verdict is not Verdict.RELEASED]
+    _ATTEMPTS(tx.connection, [_history_row(destination.name, result) for result in sent])
+    return advance(tx, destination, destination_state, standing)
+
+
+def _history_row(destination: str, result: Result) -> tuple[object, ...]:
+    delivery = result.delivery
+    outcome = result.outcome
+    waited = max((delivery.started_at or 0) - delivery.since, 0.0)
+    return (
+        *(delivery.id, delivery.attempts, destination, delivery.replay_id),
+        *(delivery.started_at, result.duration, waited),
+        *(outcome.verdict.value, outcome.reason, outcome.error, outcome.http_status),
+        *codec.encode_response(outcome.response_headers, outcome.response_body),
+    )
+
+
+def acknowledged(response: Outcome, ack: Outcome) -> Outcome:
+    """What the destination says of the job overrules what its response suggested."""
+    if response.verdict is Verdict.RELEASED and ack.verdict is not Verdict.DELIVERED:
+        return response
+    return structs.replace(response, verdict=ack.verdict, reason=ack.reason, error=ack.error)
+
+
+def advance(
+    tx: Transaction, destination: Destination, destination_state: DestinationState, results: Sequence[Result]
+) -> list[Recorded]:
+    now = tx.now()
+    name = destination_state.name
+    recorded = []
+    changes = []
+    ended: dict[str, list[Delivery]] = defaultdict(list)
+    dead: list[tuple[Delivery, str, int | None]] = []
+    for result in results:
+        delivery = result.delivery
+        outcome = result.outcome
+        state, wait = retry_policy.decide(destination, delivery, outcome, now)
+        recorded.append(Recorded(result, state, wait))
+        circuit.observe(tx, destination, destination_state, result, now)
+        tx.counts[outcome.verdict.value, name] += 1
+        if state in (states.DELIVERED, states.DISCARDED):
+            ended[state].append(delivery)
+        else:
+            changes.append(_change(delivery, outcome, state, now, wait))
+        if state == states.DEAD:
+            dead.append((delivery, outcome.reason or "rejected", outcome.http_status))
+        elif state == states.DELIVERED:
+            _count_delivered(tx, name, result, now)
+    tx.run_each(_CHANGE, changes)
+    replays.observe(tx, name, [result for result in results if result.delivery.replay_id])
+    for state, finished in ended.items():
+        finishing.finish(tx, finished, state)
+    finishing.bury(tx, name, dead)
+    return recorded
+
+
+def _count_delivered(tx: Transaction, destination: str, result: Result, now: float) -> None:
+    delivery = result.delivery
+    latency = max(now - delivery.ready_at, 0)
+    tx.counts[_LATENCY_METRICS[bisect_left(LATENCY_BOUNDS, latency)], destination] += 1
+    tx.counts["latency ms", destination] += round(latency * 1000)
+    if delivery.tries > 1:  # so it has a row in Flower
+        tx.endings.append(Ending(delivery.task_id, states.DELIVERED, failed=False))
+    if result.outcome.alert and delivery.source != ALERTS:
+        alert_outbox.add(tx, result.outcome.alert, f"{delivery.event_id} {delivery.id}", {"destination": destination})
+
+
+def _change(delivery: Delivery, outcome: Outcome, state: str, now: float, wait: float) -> dict[str, object]:
+    released = outcome.verdict is Verdict.RELEASED
+    return {
+        "delivery": delivery.id,
+        "state": state,
+        "due_at": min(delivery.ready_at, now) if released else now + wait,  # a released one keeps its place
+        "since": delivery.since if released else now,
+        "attempts": delivery.attempts - released,
+        "tries": delivery.tries - (released or outcome.verdict is Verdict.LATER),
+        "reason": outcome.reason,
+        "http_status": outcome.http_status,
+        "lease": None,
+        "ack": None,
+    }

@@ -1,0 +1,28 @@
+"""Remembers signed requests for as long as their signatures hold, so that none can be sent again as a new event."""
+
+from collections.abc import Sequence
+
+import sqlalchemy as sa
+
+from webhooks.model.event import Arrival, Receipt
+from webhooks.store.sql.database import Transaction
+from webhooks.store.sql.dialects import Bulk, among
+from webhooks.store.sql.tables import signatures
+
+_s = signatures.c
+_INSERT = Bulk(signatures, "digest event_id expires_at", "DO NOTHING")
+
+
+def seen_before(tx: Transaction, arrivals: Sequence[Arrival]) -> dict[str, str]:
+    """For each arrival that repeats a signed request, the id of the first."""
+    signed = {arrival.id: arrival.signature.digest for arrival in arrivals if arrival.signature}
+    if not signed:
+        return {}
+    tx.lock("signatures")
+    first = dict(tx.all(sa.select(_s.digest, _s.event_id).where(among(_s.digest, signed.values()))))
+    return {own: first[digest] for own, digest in signed.items() if first.setdefault(digest, own) != own}
+
+
+def remember(tx: Transaction, arrivals: Sequence[Arrival], receipts: Sequence[Receipt]) -> None:
+    pairs = zip(arrivals, receipts, strict=True)
+    _INSERT(tx.connection, [(a.signature.digest, r.id, a.signature.expires_at) for a, r in pairs if a.signature])

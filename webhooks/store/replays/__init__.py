@@ -1,0 +1,1 @@
+"""A replay's row, and what it does to the queue."""

@@ -1,0 +1,80 @@
+"""Expectations: which are open, and how long webhooks take to come."""
+
+import math
+from collections import defaultdict
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+from msgspec import Struct
+
+from webhooks.store.reports.paging import Page, page, when
+from webhooks.store.sql.database import Transaction
+from webhooks.store.sql.dialects import unindexed
+from webhooks.store.sql.tables import expectations
+
+DELAY_BOUNDS = (0.1, 1.0, 5.0, 15.0, 60.0, 300.0, 900.0, 3600.0)
+_x = expectations.c
+
+
+class Expectation(Struct):
+    id: int
+    source: str
+    key: str
+    type: str | None
+    state: str
+    created_at: datetime
+    deadline: datetime
+    event_id: str | None
+    delay_ms: int | None
+
+
+class SourceDelays(Struct):
+    source: str
+    waiting: int = 0
+    arrived: int = 0
+    late: int = 0
+    never_arrived: int = 0
+    p50_ms: int | None = None
+    p95_ms: int | None = None
+    p99_ms: int | None = None
+
+
+def expectation(row: Any) -> Expectation:
+    glob = None if row.type == "*" else row.type
+    delay = None if row.delay is None else round(row.delay * 1000)
+    return Expectation(
+        row.id, row.source, row.key, glob, row.state, when(row.created_at), when(row.deadline), row.event_id, delay
+    )
+
+
+def list_expectations(
+    tx: Transaction, source: str | None, state: str | None, limit: int, cursor: str | None = None
+) -> Page[Expectation]:
+    chosen = [unindexed(column) == value for column, value in ((_x.source, source), (_x.state, state)) if value]
+    return page(tx, sa.select(expectations).where(*chosen), _x.id, expectation, limit, cursor)
+
+
+def delays(tx: Transaction, source: str | None = None) -> list[SourceDelays]:
+    counted: dict[str, dict[str, int]] = defaultdict(dict)
+    for name, state, count in tx.all(sa.select(_x.source, _x.state, sa.func.count()).group_by(_x.source, _x.state)):
+        counted[name]["never_arrived" if state == "overdue" else state] = count
+    found = [SourceDelays(name, **states) for name, states in sorted(counted.items()) if source in (None, name)]
+    for row in found:
+        ranked = (
+            sa.select(_x.delay)
+            .where(_x.delay.is_not(None), unindexed(_x.source) == row.source)
+            .order_by(_x.delay)
+            .limit(1)
+        )
+        if met := row.arrived + row.late:
+            ranks = (math.ceil(share * met) - 1 for share in (0.5, 0.95, 0.99))
+            row.p50_ms, row.p95_ms, row.p99_ms = (round(tx.value(ranked.offset(rank)) * 1000) for rank in ranks)
+    return found
+
+
+def distribution(tx: Transaction, source: str | None) -> list[int]:
+    """How many delays lie below each of DELAY_BOUNDS in turn, and beyond the last."""
+    mine = [unindexed(_x.source) == source] if source else []
+    edges = zip((0.0, *DELAY_BOUNDS), (*DELAY_BOUNDS, 1e18), strict=True)
+    return [tx.value(sa.select(sa.func.count()).where(_x.delay >= low, _x.delay < high, *mine)) for low, high in edges]

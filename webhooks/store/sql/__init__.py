@@ -1,0 +1,1 @@
+"""Connections, dialects, tables, migrations and files."""

@@ -1,0 +1,269 @@
+"""All that differs between SQLite and PostgreSQL."""
+
+import random
+import sqlite3
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from importlib import import_module
+from typing import Any
+
+import msgspec
+import sqlalchemy as sa
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.functions import FunctionElement
+
+from webhooks.model.errors import Problem, Unavailable
+from webhooks.store.sql import wal
+from webhooks.system import nonblocking
+
+_SQLITE_SETUP = (
+    "PRAGMA synchronous = FULL",
+    "PRAGMA secure_delete = ON",  # erased content leaves the file too
+    "PRAGMA wal_autocheckpoint = 0",  # it would run without the write lock: see `wal`
+    f"PRAGMA journal_size_limit = {wal.KEPT_BYTES}",
+    "PRAGMA cache_size = -8000",
+    "PRAGMA case_sensitive_like = ON",
+    "PRAGMA temp_store = MEMORY",
+)
+_POSTGRES_WRITER_SETUP = (
+    # Every write finds its rows by an index. A plan made while a queue was empty must not be kept when it is full.
+    "SET enable_seqscan = off",
+    "SET enable_bitmapscan = off",
+    "SET enable_hashjoin = off",
+    "SET enable_mergejoin = off",
+    "SET idle_in_transaction_session_timeout = '5s'",  # a frozen process lets go of its locks
+    "SET lock_timeout = '15s'",
+    "SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'",
+)
+
+
+def parse_url(text: str, setting: str) -> sa.URL:
+    """`postgres://` and `postgresql://` work as platforms give them."""
+    try:
+        url = sa.make_url(text)
+    except (sa.exc.ArgumentError, ValueError):
+        url = sa.URL.create("unknown")
+    if url.get_backend_name() in ("postgres", "postgresql"):
+        return url.set(drivername="postgresql+psycopg")
+    if url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
+        return url.set(drivername="sqlite")
+    raise Problem(f"{setting} must be a URL like postgresql://user:password@host/name or sqlite:///file.db.")
+
+
+def engine(
+    url: sa.URL, *, connections: int, sqlite_class: type, setup: Sequence[str] = (), **options: Any
+) -> sa.Engine:
+    arguments: dict[str, Any]
+    if url.get_backend_name() == "sqlite":
+        arguments = {"factory": sqlite_class, "check_same_thread": False}
+    else:
+        usual = {"connect_timeout": 5, "keepalives_idle": 30, "application_name": "hookline", "client_encoding": "utf8"}
+        arguments = {name: value for name, value in usual.items() if name not in url.query}
+    made = sa.create_engine(
+        url, connect_args=arguments, pool_size=connections, max_overflow=0, hide_parameters=True, **options
+    )
+
+    @sa.event.listens_for(made, "connect")
+    def prepare(connection: Any, _: object) -> None:
+        for statement in setup:
+            connection.execute(statement)
+        connection.commit()
+
+    return made
+
+
+def engines(url: sa.URL) -> tuple[sa.Engine, sa.Engine]:
+    """One to write and one to read, so that no report can hold up a commit. Five connections at most."""
+    if url.get_backend_name() == "sqlite":
+        return (
+            engine(
+                url, connections=1, sqlite_class=nonblocking.Writer, setup=(*_SQLITE_SETUP, "PRAGMA busy_timeout = 0")
+            ),
+            engine(url, connections=2, sqlite_class=nonblocking.Threaded, setup=_SQLITE_SETUP),
+        )
+    setup = ("SET jit = off",)
+    return (
+        engine(
+            url,
+            connections=2,
+            sqlite_class=type,
+            setup=setup + _POSTGRES_WRITER_SETUP,
+            isolation_level="READ COMMITTED",
+        ),
+        engine(
+            url, connections=2, sqlite_class=type, setup=setup, isolation_level="REPEATABLE READ", pool_pre_ping=True
+        ),
+    )
+
+
+def begin(connection: sa.Connection, *, write: bool, patience: float) -> None:
+    """Takes SQLite's write lock at once, or its snapshot. Polling beats its own handler, which sleeps up to 100 ms."""
+    connection.begin()
+    if connection.dialect.name != "sqlite":
+        return
+    driver: Any = connection.connection.driver_connection
+    pause = 0.0005
+    give_up_at = time.monotonic() + patience
+    while True:
+        try:
+            driver.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+            return
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY:
+                raise
+        if time.monotonic() > give_up_at:
+            raise Unavailable("The database is locked by another process.")
+        time.sleep(pause * random.uniform(0.5, 1))
+        pause = min(pause * 1.1, 0.01)
+
+
+def clock(connection: sa.Connection) -> float:
+    if connection.dialect.name == "sqlite":
+        return time.time()
+    return float(connection.exec_driver_sql("SELECT extract(epoch FROM clock_timestamp())").scalar_one())
+
+
+def lock(connection: sa.Connection, name: str) -> None:
+    """Takes turns, until the commit, with every transaction that locks this name. SQLite's writers always do."""
+    if connection.dialect.name == "postgresql":
+        connection.exec_driver_sql("SELECT pg_advisory_xact_lock(hashtextextended(%s, 0))", (f"hookline {name}",))
+
+
+def insert(connection: sa.Connection, table: sa.Table) -> Any:
+    """An INSERT that has the `on_conflict` methods."""
+    return import_module(f"sqlalchemy.dialects.{connection.dialect.name}").insert(table)
+
+
+class Bulk:
+    """Inserts many rows in the dialect's fastest way."""
+
+    def __init__(self, table: sa.Table, columns: str, on_conflict: str = "") -> None:
+        self._table = table
+        self._names = columns.split()
+        self._listed = _listed(self._names)
+        self._into = f"{table.name} ({self._listed})"
+        self._on_conflict = on_conflict and f"ON CONFLICT {on_conflict}"
+        self._values = f"INSERT INTO {self._into} VALUES ({', '.join('?' * len(self._names))}) {self._on_conflict}"
+
+    def __call__(self, connection: sa.Connection, rows: Iterable[tuple[Any, ...]]) -> int:
+        """Returns how many went in."""
+        if not rows:
+            return 0
+        driver: Any = connection.connection.driver_connection
+        if connection.dialect.name == "sqlite":
+            return int(driver.executemany(self._values, rows).rowcount)
+        if self._on_conflict:
+            records = msgspec.json.encode([dict(zip(self._names, row, strict=True)) for row in rows]).decode()
+            source = f"SELECT {self._listed} FROM json_populate_recordset(NULL::{self._table.name}, %s)"
+            return int(driver.execute(f"INSERT INTO {self._into} {source} {self._on_conflict}", [records]).rowcount)
+        cursor = driver.cursor()
+        with cursor.copy(f"COPY {self._into} FROM STDIN (FORMAT BINARY)") as copy:
+            copy.set_types(self._postgres_types)
+            for row in rows:
+                copy.write_row(row)
+        return int(cursor.rowcount)
+
+    @cached_property
+    def _postgres_types(self) -> list[str]:
+        names = {  # the first that fits
+            sa.BigInteger: "int8",
+            sa.Integer: "int4",
+            sa.Double: "float8",
+            sa.Boolean: "bool",
+            sa.LargeBinary: "bytea",
+        }
+        kinds = (self._table.c[column].type for column in self._names)
+        return [next((name for base, name in names.items() if isinstance(kind, base)), "text") for kind in kinds]
+
+
+def every_row(connection: sa.Connection, table: str, names: Sequence[str]) -> Iterator[tuple[Any, ...]]:
+    """One at a time, however large each is."""
+    driver: Any = connection.connection.driver_connection
+    query = f"SELECT {_listed(names)} FROM {table}"
+    yield from (
+        driver.execute(query) if connection.dialect.name == "sqlite" else driver.cursor().stream(query, binary=True)
+    )
+
+
+def skip_ids(connection: sa.Connection, table: sa.Table, gap: int) -> None:
+    """Has the table's next id come this far after its highest."""
+    start = (connection.scalar(sa.select(sa.func.max(table.c.id))) or 0) + gap
+    if connection.dialect.name == "sqlite":
+        connection.exec_driver_sql("DELETE FROM sqlite_sequence WHERE name = ?", (table.name,))
+        connection.exec_driver_sql("INSERT INTO sqlite_sequence VALUES (?, ?)", (table.name, start))
+    else:
+        connection.exec_driver_sql("SELECT setval(pg_get_serial_sequence(%s, 'id'), %s)", (table.name, start))
+
+
+def _listed(names: Iterable[str]) -> str:
+    return ", ".join(f'"{name}"' for name in names)
+
+
+class _Listed(sa.TypeDecorator[Iterable[Any]]):
+    impl = sa.Text
+    cache_ok = True
+
+    def process_bind_param(self, value: Iterable[Any] | None, dialect: sa.Dialect) -> str:
+        return msgspec.json.encode(list(value or ())).decode()
+
+
+class _Each(FunctionElement[Any]):
+    inherit_cache = True
+
+
+@compiles(_Each)
+def _each(element: _Each, compiler: Any, **options: Any) -> str:
+    values = compiler.process(element.clauses, **options)
+    return f"json_each({values})" if compiler.dialect.name == "sqlite" else f"json_array_elements_text({values}::json)"
+
+
+def each(values: str | Iterable[Any]) -> sa.TableValuedAlias:
+    """A table with one column, `value`, from a list or from the parameter with this name.
+
+    The list travels as one value, so the statement's text does not change with its length, and has no limit on it.
+    """
+    if isinstance(values, str):
+        return _Each(sa.bindparam(values, type_=_Listed())).table_valued("value")
+    return _Each(sa.literal(list(values), _Listed())).table_valued("value")
+
+
+def among(column: sa.ColumnElement[Any], values: str | Iterable[Any]) -> sa.ColumnElement[bool]:
+    value: sa.ColumnElement[Any] = each(values).c.value
+    return column.in_(sa.select(sa.cast(value, sa.BigInteger) if isinstance(column.type, sa.Integer) else value))
+
+
+def unindexed(column: sa.ColumnElement[Any]) -> sa.ColumnElement[Any]:
+    """The same text, hidden from the planner, which would otherwise prefer this column's index to a better one."""
+    return column + ""
+
+
+class Floor(FunctionElement[int]):
+    """Of a number that is not negative. SQLite's own floor() is not in every build."""
+
+    inherit_cache = True
+    type = sa.BigInteger()
+
+
+@compiles(Floor)
+def _floor(element: Floor, compiler: Any, **options: Any) -> str:
+    number = compiler.process(element.clauses, **options)
+    return f"CAST({number} AS INTEGER)" if compiler.dialect.name == "sqlite" else f"CAST(floor({number}) AS BIGINT)"
+
+
+def is_outage(error: BaseException) -> bool:
+    """Whether the fault is the database's, rather than a row's or ours."""
+    if isinstance(error, sa.exc.TimeoutError) or type(getattr(error, "orig", error)) is sqlite3.DatabaseError:
+        return True  # no connection is free, or the file is damaged
+    found = kinds(error)
+    return "ProgramLimitExceeded" not in found and bool(found & {"OperationalError", "InterfaceError", "InternalError"})
+
+
+def kinds(error: BaseException) -> set[str]:
+    """The names of a driver's error and of its families, which both drivers share."""
+    return {kind.__name__ for kind in type(getattr(error, "orig", error)).__mro__}
+
+
+def first_line(error: BaseException) -> str:
+    """The later lines of a driver's message can quote a row."""
+    return str(getattr(error, "orig", error)).strip().partition("\n")[0]

@@ -1,0 +1,91 @@
+"""Brings a database up to date, and checks that it is."""
+
+import contextlib
+import math
+import re
+import sqlite3
+import time
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from webhooks.model.errors import Problem, Unavailable
+from webhooks.store import shared_facts
+from webhooks.store.sql.database import Database
+from webhooks.system import log
+
+MIGRATIONS = Path(__file__).with_name("migrations")
+VERSION_TABLE = "hookline_version"
+_LASTING = re.compile(r"authentication failed|no password|does not exist|pg_hba|certificate|invalid")
+
+
+class Behind(Problem):
+    """Migrations are still to be run."""
+
+
+def wait_for(database: Database) -> None:
+    """Until PostgreSQL answers. What waiting will not mend, such as a wrong password, is raised."""
+    said_at = -math.inf
+    while not database.file:
+        try:
+            revision_of(database)
+            return
+        except Unavailable as outage:
+            if _LASTING.search(str(outage)):
+                raise
+            if time.monotonic() - said_at > 10:
+                said_at = time.monotonic()
+                log.warning("waiting for the database", error=str(outage))
+        time.sleep(0.25)
+
+
+def migrate(database: Database, revision: str = "head") -> None:
+    """Safe to run from several processes at once."""
+    from alembic import command
+    from alembic.config import Config
+
+    if database.disk:
+        database.disk.release_if_full()
+        _create_file(database.disk.file)
+    if (found := revision_of(database)) and found > _latest():
+        check(database)
+    with database.write(patience=600) as transaction:
+        transaction.lock("migrations")
+        config = Config(attributes={"connection": transaction.connection})
+        config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
+        command.upgrade(config, revision)
+        shared_facts.key(transaction, shared_facts.ACK_KEY)
+        shared_facts.key(transaction, shared_facts.SESSION_KEY)
+
+
+def check(database: Database) -> None:
+    found = revision_of(database)
+    if not found or found < _latest():
+        raise Behind("The database is not set up for this version of Hookline. Run `hookline migrate`.")
+    if found > _latest():
+        raise Problem("The database was set up by a newer version of Hookline. Upgrade Hookline.")
+
+
+def _latest() -> str:
+    return max(path.name[:4] for path in MIGRATIONS.glob("versions/[0-9]*.py"))
+
+
+def revision_of(database: Database) -> str | None:
+    try:
+        with database.read() as transaction:
+            if not sa.inspect(transaction.connection).has_table(VERSION_TABLE):
+                return None
+            return str(transaction.value(sa.text(f"SELECT version_num FROM {VERSION_TABLE}")) or "")
+    except sa.exc.DatabaseError as error:  # such as a missing right
+        raise Problem(f"The database cannot be read: {error.orig}") from None
+
+
+def _create_file(file: Path) -> None:
+    if sqlite3.sqlite_version_info < (3, 35):
+        raise Problem(f"This Python has SQLite {sqlite3.sqlite_version}. Use one with 3.35 or newer, or PostgreSQL.")
+    try:
+        file.touch(mode=0o600)
+        with contextlib.closing(sqlite3.connect(file)) as connection:
+            connection.execute("PRAGMA journal_mode = WAL")
+    except (OSError, sqlite3.Error) as error:
+        raise Problem(f"{file} cannot be used as the database: {getattr(error, 'strerror', error)}.") from None

@@ -1,0 +1,27 @@
+"""Takes erased content out of SQLite's log, which keeps old pages until they happen to be overwritten."""
+
+from webhooks.store import shared_facts
+from webhooks.store.sql import wal
+from webhooks.store.sql.database import Database
+
+
+def empty_log(database: Database) -> bool:
+    """False if it has to be tried again: a reader still needs the log, or another writer came between.
+
+    The first commit after a whole checkpoint starts the log over, and cuts its file to `journal_size_limit`.
+    SQLite's TRUNCATE checkpoint would hold up the receiver while it waits for readers, or else run unlocked.
+    """
+    if not database.file:
+        return True
+    if not database.checkpoint():
+        return False
+    try:
+        with database.write() as tx:
+            before = wal.size(database.file)
+            tx.connection.exec_driver_sql("PRAGMA journal_size_limit = 0").all()
+            shared_facts.probe(tx)
+        after = wal.size(database.file)
+    finally:
+        with database.write() as tx:
+            tx.connection.exec_driver_sql(f"PRAGMA journal_size_limit = {wal.KEPT_BYTES}").all()
+    return after < min(before, wal.KEPT_BYTES) or after < wal.ONE_SMALL_COMMIT

@@ -1,0 +1,306 @@
+"""The schema. Times are Unix seconds on the database's clock."""
+
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy import BigInteger, Boolean, Double, Index, Integer, LargeBinary, Table, Text
+
+metadata = sa.MetaData()
+
+Name = Text().with_variant(Text(collation="C"), "postgresql")  # compared byte by byte
+Serial = BigInteger().with_variant(Integer(), "sqlite")
+
+
+def key(name: str, kind: Any) -> sa.Column[Any]:
+    return sa.Column(name, kind, primary_key=True, autoincrement=kind is Serial)
+
+
+def column(name: str, kind: Any, default: object = None) -> sa.Column[Any]:
+    server_default = sa.false() if default is False else None if default is None else sa.text(str(default))
+    return sa.Column(name, kind, nullable=False, server_default=server_default)
+
+
+def optional(name: str, kind: Any) -> sa.Column[Any]:
+    return sa.Column(name, kind)
+
+
+def sparse_index(name: str, first: str, *rest: str, unique: bool = False) -> Index:
+    """Holds only the rows in which the first column has a value."""
+    present = sa.text(f"{first} IS NOT NULL")
+    return Index(name, first, *rest, unique=unique, sqlite_where=present, postgresql_where=present)
+
+
+# Narrow, so that a million can be scanned quickly. Ids sort by time of arrival.
+events = Table(
+    "hookline_events",
+    metadata,
+    key("id", Name),
+    column("source", Name),
+    optional("type", Text),
+    optional("provider_id", Text),
+    optional("dedupe_key", Name),
+    optional("correlation", Name),
+    column("received_at", Double),
+    column("size", Integer),
+    column("routes", Integer),  # how many deliveries it has: the other side of the books
+    column("duplicates", Integer, 0),
+    optional("erased_at", Double),
+    sparse_index("hookline_events_dedupe", "dedupe_key", unique=True),
+    sparse_index("hookline_events_correlation", "correlation", "id"),
+    sqlite_with_rowid=False,
+)
+
+payloads = Table(
+    "hookline_payloads",
+    metadata,
+    key("event_id", Name),
+    column("method", Text),
+    column("query", Text),
+    column("headers", Text),
+    column("body", LargeBinary),
+)
+
+deliveries = Table(
+    "hookline_deliveries",
+    metadata,
+    key("id", Serial),
+    column("event_id", Name),
+    column("source", Name),
+    column("destination", Name),
+    column("state", Name),
+    column("due_at", Double),  # when it may start, when its lease or ack runs out, or when it finished
+    column("ready_at", Double),  # when it was first due, or last replayed
+    column("since", Double),  # when the present wait began
+    column("size", Integer),
+    column("undecided", Boolean),  # routing failed on arrival, and is tried again before sending
+    optional("order_key", Name),  # only while unfinished
+    optional("replay_id", BigInteger),  # only while unfinished
+    column("attempts", Integer, 0),  # all of them
+    column("tries", Integer, 0),  # those that count against the present retry budget
+    column("generation", Integer, 0),  # part of its Celery task's id
+    optional("lease", BigInteger),
+    optional("started_at", Double),
+    optional("first_at", Double),
+    optional("ack", Text),  # one that came before the response
+    optional("reason", Text),
+    optional("http_status", Integer),
+    Index("hookline_deliveries_queue", "state", "destination", "due_at", "id"),
+    Index("hookline_deliveries_event", "event_id"),
+    sparse_index("hookline_deliveries_order", "order_key", "id"),
+    sparse_index("hookline_deliveries_replay", "replay_id", "state"),
+    sqlite_autoincrement=True,
+)
+
+attempts = Table(
+    "hookline_attempts",
+    metadata,
+    key("delivery_id", BigInteger),
+    key("number", Integer),
+    column("destination", Text),
+    optional("replay_id", BigInteger),
+    column("started_at", Double),
+    column("duration", Double),
+    column("waited", Double),
+    column("outcome", Text),
+    optional("reason", Text),
+    optional("error", Text),
+    optional("http_status", Integer),
+    optional("response_headers", LargeBinary),
+    optional("response_body", LargeBinary),
+    sqlite_with_rowid=False,
+)
+
+dead_letters = Table(
+    "hookline_dead_letters",
+    metadata,
+    key("id", Serial),
+    column("state", Name),
+    optional("delivery_id", BigInteger),
+    optional("event_id", Name),
+    optional("source", Name),
+    optional("type", Text),
+    optional("destination", Name),
+    column("reason", Name),
+    optional("http_status", Integer),
+    column("failed_at", Double),
+    optional("closed_at", Double),
+    optional("replay_id", BigInteger),
+    optional("task", Text),  # name, arguments and traceback, for a management task
+    optional("cause", Text),  # for `circuit_open`: the destination's latest failure, in a word or two
+    Index("hookline_dead_letters_state", "state", "id"),
+    Index("hookline_dead_letters_arrival", "state", "delivery_id"),
+    Index("hookline_dead_letters_groups", "state", "destination", "reason", "http_status", "failed_at", "type"),
+    Index("hookline_dead_letters_event", "event_id"),
+    sqlite_autoincrement=True,
+)
+
+# A row for each destination. Every change to its deliveries locks it first.
+destination_states = Table(
+    "hookline_gates",
+    metadata,
+    key("name", Name),
+    column("paused", Boolean, False),
+    column("streak", Integer, 0),
+    optional("opened_at", Double),
+    column("probe_at", Double, 0),
+    column("ramp_from", Double, 0),
+    column("tokens", Double, 0),
+    column("tokens_at", Double, 0),
+    optional("catch_up_rate", Double),
+    optional("failing_since", Double),
+    column("failing_told", Boolean, False),
+    column("hastening", Boolean, False),
+    column("new_streak", Integer, 0),
+    column("succeeded_at", Double, 0),
+    column("failed_at", Double, 0),
+    column("failure_took", Double, 0),
+    optional("last_reason", Text),
+    optional("last_status", Integer),
+    column("catching_up", Boolean, False),
+    column("turn", Integer, 0),
+    optional("stalled_since", Double),
+    optional("unstarted_since", Double),
+)
+
+replays = Table(
+    "hookline_replays",
+    metadata,
+    key("id", Serial),
+    column("kind", Text),
+    column("selection", Text),
+    column("highest", Text),  # with `selection`, it bounds a replay that has no plan yet
+    optional("to", Text),
+    optional("rate", Double),
+    column("again", Boolean),
+    column("actor", Text),
+    column("created_at", Double),
+    column("state", Name),
+    column("count", Integer),
+    optional("cursor", Text),  # only version 0.1 used it
+    column("exhausted", Boolean, False),
+    column("queued", Integer, 0),
+    column("delivered", Integer, 0),
+    column("failed", Integer, 0),
+    column("skipped", Integer, 0),
+    column("trials", Text, "'{}'"),
+    optional("note", Text),
+    column("next_at", Double, 0),
+    column("lease_until", Double, 0),
+    optional("finished_at", Double),
+    optional("plan_id", BigInteger),
+    column("position", Integer, 0),  # in its plan
+    column("worked_at", Double, 0),
+    Index("hookline_replays_state", "state"),
+    sqlite_autoincrement=True,
+)
+
+# What a bulk change counted, so that it changes those rows and no others.
+plans = Table(
+    "hookline_plans",
+    metadata,
+    key("id", Serial),
+    column("created_at", Double),
+    optional("findings", Text),  # what it is for and what it found, once the counting is done
+    column("applied", Boolean, False),
+    sqlite_autoincrement=True,
+)
+
+plan_batches = Table(
+    "hookline_plan_batches",
+    metadata,
+    key("plan_id", BigInteger),
+    key("kind", Name),
+    key("position", Integer),  # of its first id, among all of that kind
+    column("ids", Text),
+)
+
+# Signed requests that were accepted, for providers that allow an old signature and sign no id.
+signatures = Table(
+    "hookline_signatures",
+    metadata,
+    key("digest", Name),
+    column("event_id", Name),
+    column("expires_at", Double),
+    Index("hookline_signatures_expiry", "expires_at"),
+)
+
+expectations = Table(
+    "hookline_expectations",
+    metadata,
+    key("id", Serial),
+    column("source", Name),
+    column("key", Text),
+    column("correlation", Name),
+    column("type", Text),  # a glob
+    column("state", Name),
+    column("created_at", Double),
+    column("deadline", Double),
+    optional("event_id", Name),
+    optional("delay", Double),
+    Index("hookline_expectations_key", "correlation", "type", unique=True),
+    Index("hookline_expectations_due", "state", "deadline"),
+    Index("hookline_expectations_source", "source", "state", "id"),
+    sparse_index("hookline_expectations_delay", "delay", "source"),
+    sqlite_autoincrement=True,
+)
+
+refused = Table(
+    "hookline_refused",
+    metadata,
+    key("id", Serial),
+    column("event_id", Name),  # the id that it gets if it is admitted
+    column("source", Name),
+    column("received_at", Double),
+    column("reason", Text),
+    column("size", Integer),
+    column("running_size", BigInteger),  # the source's total so far, so that trimming needs no sum
+    optional("fingerprint", Text),
+    column("path", Text),
+    column("method", Text),
+    column("query", Text),
+    column("headers", Text),
+    column("body", LargeBinary),
+    Index("hookline_refused_source", "source", "running_size"),
+    sqlite_autoincrement=True,
+)
+
+# Alerts on their way to becoming events: one row gathers all of a kind about one subject.
+alert_outbox = Table(
+    "hookline_notices",
+    metadata,
+    key("type", Name),
+    key("subject", Name),
+    column("count", Integer),
+    column("data", Text),
+    column("first_at", Double),
+    column("last_at", Double),
+    column("quiet_until", Double, 0),
+    column("sent", Integer, 0),
+)
+
+# Minute 0 holds the totals of all time.
+counts = Table(
+    "hookline_counts",
+    metadata,
+    key("minute", BigInteger),
+    key("metric", Name),
+    key("subject", Name),
+    column("value", BigInteger),
+    column("last_at", Double),
+    sqlite_with_rowid=False,
+)
+
+# Small facts that processes share: heartbeats, whose turn it is, the key behind acknowledgement URLs.
+shared_facts = Table("hookline_marks", metadata, key("name", Name), column("at", Double), column("value", Text))
+
+actions = Table(
+    "hookline_actions",
+    metadata,
+    key("id", Serial),
+    column("at", Double),
+    column("actor", Text),
+    column("action", Text),
+    column("subject", Text),
+    optional("count", Integer),
+    sqlite_autoincrement=True,
+)

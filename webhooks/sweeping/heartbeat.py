@@ -1,0 +1,45 @@
+"""A worker's sign of life, which also tells it whether the database has been there all along."""
+
+import math
+import time
+from collections.abc import Callable
+
+from config.settings import Settings
+from webhooks.store import shared_facts
+from webhooks.store.queue import destination_states
+from webhooks.store.reports.overview import HEARTBEAT
+from webhooks.store.sql.database import Database
+
+_STEADY = 2 * HEARTBEAT  # a longer gap between beats was an outage, and this long after it is not over
+
+
+class Heartbeat:
+    def __init__(self, database: Database, settings: Callable[[], Settings], worker_name: str) -> None:
+        self._database = database
+        self._settings = settings
+        self._fact = f"worker {worker_name}"
+        self._registered: Settings | None = None
+        self._beat_at = -math.inf
+        self._steady_since = math.inf
+
+    @property
+    def steady(self) -> bool:
+        """Not just after an outage, when workers that hold results and apps that hold acknowledgements go first."""
+        now = time.monotonic()
+        return now - self._beat_at <= _STEADY <= now - self._steady_since
+
+    def beat(self) -> None:
+        settings = self._settings()
+        with self._database.write() as tx:
+            if settings is not self._registered:
+                destination_states.lock_all(tx, settings.destinations.keys() - destination_states.read_all(tx).keys())
+                shared_facts.forget_old(tx, "worker ", tx.now() - 3600)
+            shared_facts.put(tx, self._fact, " ".join(settings.destinations))
+        self._registered = settings
+        if time.monotonic() - self._beat_at > _STEADY:
+            self._steady_since = time.monotonic()
+        self._beat_at = time.monotonic()
+
+    def leave(self) -> None:
+        with self._database.write(patience=1) as tx:
+            shared_facts.remove(tx, self._fact)

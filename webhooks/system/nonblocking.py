@@ -1,0 +1,108 @@
+"""Keeps the database from blocking a gevent process. In a plain process, such as the CLI's, this does nothing."""
+
+import contextlib
+import sqlite3
+import sys
+import time
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+_QUICK_SYNC = 0.001
+
+
+class Expired(BaseException):
+    """Not an Exception, so that SQLAlchemy discards the connection that it interrupted."""
+
+
+def _gevent() -> Any:
+    monkey = sys.modules.get("gevent.monkey")
+    return sys.modules["gevent"] if monkey and monkey.is_module_patched("socket") else None
+
+
+@contextlib.contextmanager
+def deadline(seconds: float) -> Iterator[None]:
+    """Raises Expired again and again until the block is left, since a driver's own cleaning up can hang too."""
+    if not (gevent := _gevent()):
+        yield
+        return
+    timer = gevent.get_hub().loop.timer(max(seconds, 0.001), 0.05)
+    inside = gevent.getcurrent()
+    timer.start(lambda: inside.throw(Expired()), update=True)
+    try:
+        yield
+    finally:
+        timer.close()
+
+
+def on_thread(call: Callable[..., T], *arguments: Any) -> T:
+    if not (gevent := _gevent()):
+        return call(*arguments)
+
+    def caught() -> T | Exception:  # gevent would print the exception
+        try:
+            return call(*arguments)
+        except Exception as error:
+            return error
+
+    result: T | Exception = gevent.get_hub().threadpool.spawn(caught).get()
+    if isinstance(result, Exception):
+        raise result
+    return result
+
+
+class Writer(sqlite3.Connection):
+    """Statements run in place, so the write lock never waits for the GIL. Only the sync is handed to a thread.
+
+    Where the disk syncs faster than a thread wakes, that too is done in place.
+    """
+
+    _changes = 0
+    _usual_seconds = 1.0
+
+    def commit(self) -> None:
+        if self.total_changes == self._changes:
+            return super().commit()
+        self._changes = self.total_changes
+        seconds = self._timed_commit() if self._usual_seconds < _QUICK_SYNC else on_thread(self._timed_commit)
+        self._usual_seconds = (self._usual_seconds + seconds) / 2
+
+    def _timed_commit(self) -> float:
+        began = time.monotonic()
+        try:
+            super().commit()
+        except sqlite3.Error:  # SQLite keeps its locks after a failed commit, and SQLAlchemy assumes that it does not
+            self.rollback()
+            raise
+        return time.monotonic() - began
+
+
+class UsersDatabase(Writer):
+    """For a user's own database, whose readers a commit may have to wait for."""
+
+    def commit(self) -> None:
+        self._changes = -1
+        self._usual_seconds = 1.0  # always on a thread: a new table counts as no change
+        self.execute("PRAGMA busy_timeout = 5000")
+        try:
+            super().commit()
+        finally:
+            self.execute("PRAGMA busy_timeout = 0")
+
+
+class ThreadedCursor(sqlite3.Cursor):
+    def execute(self, *arguments: Any) -> Any:
+        return on_thread(super().execute, *arguments)
+
+    def fetchall(self) -> list[Any]:
+        return on_thread(super().fetchall)
+
+    def fetchmany(self, size: int | None = 1) -> list[Any]:
+        return on_thread(super().fetchmany, size)
+
+
+class Threaded(Writer):
+    """For an operator's queries, which may take long."""
+
+    def cursor(self, factory: Any = ThreadedCursor) -> Any:
+        return super().cursor(factory)

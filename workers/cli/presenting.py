@@ -1,0 +1,125 @@
+"""How each operation's result is printed for people. One that is not named here gets a plain table or list of facts."""
+
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple, get_origin
+
+import click
+from msgspec import structs
+
+from config.units import counted
+from webhooks.operations.declaring import Bulk, Operation
+from workers.cli import details, output, plans, replays, summaries
+
+Given = dict[str, Any]
+Present = Callable[[Operation, Given], None]
+
+
+class Presenter(NamedTuple):
+    present: Present
+    flags: Sequence[click.Parameter] = ()  # options that only the command has
+
+
+def of(operation: Operation) -> Presenter:
+    if (found := _PRESENTERS.get(operation.run.__name__)) is not None:
+        return found
+    if isinstance(operation, Bulk):
+        return Presenter(plans.change)
+    if get_origin(operation.result) is Iterator:
+        return Presenter(lambda operation, given: output.export(operation.call(given)))
+    if get_origin(operation.result) is list or any(one.name == "cursor" for one in operation.inputs):
+        return _table("", "None.")
+    return _shown(lambda result: output.facts(structs.asdict(result).items()))
+
+
+def _table(columns: str, empty: str) -> Presenter:
+    def present(operation: Operation, given: Given) -> None:
+        if "limit" not in given:
+            rows = operation.call(given)
+            return output.show(rows, lambda: output.table(rows, columns, empty))
+        shown = columns + (" task" if given.get("reason") == "task_error" and "failed_at" in columns else "")
+        return output.listing(
+            lambda limit, cursor: operation.call(given | {"limit": limit, "cursor": cursor}),
+            given["limit"],
+            shown,
+            empty,
+        )
+
+    return Presenter(present)
+
+
+def _shown(for_people: Callable[[Any], object], failed: Callable[[Any, Given], bool] = lambda *_: False) -> Presenter:
+    def present(operation: Operation, given: Given) -> None:
+        result = operation.call(given)
+        output.show(result, lambda: for_people(result))
+        sys.exit(1 if failed(result, given) else 0)
+
+    return Presenter(present)
+
+
+def _of_destination(say: Callable[[str, Any], str]) -> Presenter:
+    def present(operation: Operation, given: Given) -> None:
+        result = operation.call(given)
+        output.show({"destination": given["name"]} | structs.asdict(result), say(given["name"], result))
+
+    return Presenter(present)
+
+
+def _expectation(found: Any) -> None:
+    until = f" until {output.cell(found.deadline)}" if found.state == "waiting" else ""
+    output.say(f"{found.source} {found.key}: {found.state}{until}.")
+
+
+def _recheck(result: Any) -> None:
+    rest = f"{counted(result.duplicate, 'duplicate')}, {result.still_refused:,} still refused"
+    output.say(f"Admitted {counted(result.admitted, 'event')}; {rest}.")
+
+
+_CHECK = click.Option(["--check"], is_flag=True, help="Exit 1 when work is stuck, a store is down or no worker runs.")
+_STATUS = _shown(summaries.status, lambda found, given: not found.database or (given["check"] and bool(found.problems)))
+
+_PRESENTERS = {
+    "get_status": Presenter(_STATUS.present, [_CHECK]),
+    "list_actions": _table("at actor action count subject", "Nothing yet."),
+    "list_events": _table("id received_at:received source type destinations", "No events."),
+    "show_event": _shown(details.event),
+    "summarize_events": _shown(summaries.books, lambda books, given: not books.balanced),
+    "replay_events": Presenter(replays.start, [replays.NO_WAIT]),
+    "list_deliveries": _table(
+        "id event_id:event destination state attempt_count:attempts next_attempt_at:next last_error",
+        "Nothing is waiting.",
+    ),
+    "summarize_deliveries": _table(
+        "destination state reason http_status:status count oldest next_at:next", "Nothing is waiting."
+    ),
+    "list_dead_letters": _table(
+        "id event_id:event source type destination reason http_status:status failed_at:failed", "No dead letters."
+    ),
+    "show_dead_letter": _shown(details.letter),
+    "summarize_dead_letters": _table("destination reason http_status:status count first last", "No dead letters."),
+    "replay_dead_letters": Presenter(replays.start, [replays.NO_WAIT]),
+    "list_replays": _table(
+        "id created_at:started state count delivered failed skipped pending seconds_left:left selection note",
+        "No replays.",
+    ),
+    "show_replay": Presenter(lambda operation, given: replays.conclude(operation.call(given), wait=True)),
+    "cancel_replay": Presenter(lambda operation, given: replays.conclude(operation.call(given), wait=False)),
+    "resume_replay": Presenter(
+        lambda operation, given: replays.conclude(operation.call(given), wait=not given["no_wait"]), [replays.NO_WAIT]
+    ),
+    "pause_destination": _of_destination(
+        lambda name, _: f"Paused {name}. To go on: hookline destinations resume {name}"
+    ),
+    "resume_destination": _of_destination(lambda name, _: f"Resumed {name}."),
+    "retry_destination": _of_destination(lambda name, done: f"{name}: brought {counted(done.count, 'retry')} forward."),
+    "list_refused": _table(
+        "id received_at:received source size reason",
+        "None is kept. A request with no signature at all is only counted.",
+    ),
+    "recheck_refused": _shown(_recheck),
+    "expect": _shown(_expectation),
+    "list_expectations": _table("source key type state delay_ms:delay deadline event_id:event", "No expectations."),
+    "summarize_expectations": _table(
+        "source waiting arrived late never_arrived p50_ms:p50 p95_ms:p95 p99_ms:p99", "No expectations."
+    ),
+}

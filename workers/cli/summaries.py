@@ -1,0 +1,46 @@
+"""Prints the status and the books for people."""
+
+from types import SimpleNamespace
+from typing import TYPE_CHECKING
+
+from msgspec import structs
+
+from config.units import counted
+from webhooks.operations.status import Status
+from workers.cli import output
+
+if TYPE_CHECKING:
+    from webhooks.store.reports.summaries import Books
+
+
+def books(found: "Books") -> None:
+    output.facts((name, getattr(found, name)) for name in ("accepted", "duplicate", "refused", "unrouted", "erased"))
+    output.say()
+    output.table(found.destinations, "destination delivered waiting dead discarded erased", "No deliveries.")
+    verdict = "all are accounted for" if found.balanced else f"{found.missing:,} ARE MISSING"
+    output.say(f"\nDeliveries owed: {found.routed:,}, and {verdict}.", fg="green" if found.balanced else "red")
+
+
+def status(found: Status) -> None:
+    if found.database:
+        rows = [SimpleNamespace(**structs.asdict(row), state=row.health) for row in found.destinations]
+        columns = "name:destination state waiting in_flight awaiting_ack dead oldest_age_s:oldest circuit"
+        output.table(rows, columns, "No destinations.")
+        output.say()
+        columns = (
+            "name:source provider accepted duplicate refused last_event_at:last_event last_refused_at:last_refusal"
+        )
+        output.table(found.sources, columns, "No sources.")
+        output.say()
+        output.table(found.workers, "name:worker seen_at:seen", "No workers.")
+        output.say()
+    for problem in found.problems:
+        output.say(problem, fg="red")
+    if dead := sum(row.dead for row in found.destinations):
+        output.say(f"{counted(dead, 'dead letter')}. Run: hookline dlq summary", fg="yellow")
+    if found.failed_tasks:
+        output.say(
+            f"{counted(found.failed_tasks, 'management task')} failed. Run: hookline dlq list --reason task_error"
+        )
+    if not found.problems:
+        output.say("Nothing is stuck.", fg="green")

@@ -1,0 +1,40 @@
+"""Starts the sweeper beside a worker's pool, and stops the two together."""
+
+import atexit
+import contextlib
+import os
+from typing import Any
+
+import gevent
+from celery import signals
+from gevent import monkey
+
+from tasks.app import Worker
+from webhooks.model.errors import Problem, Unavailable
+from webhooks.sweeping.sweeper import Sweeper
+from webhooks.system import log
+from workers import process
+
+_EXIT_WITHIN = 23
+
+
+def begin(state: Worker, name: str) -> None:
+    """Called once the pool has started."""
+    if not monkey.is_module_patched("socket"):
+        raise Problem("Hookline's worker needs the gevent pool. Start it with `hookline worker`.")
+    process.reload_on_hangup(state.runtime)  # in place of Celery's own handler, which restarts the worker
+    sweeper = Sweeper(state.runtime, state.attempts, state.dispatchers, name)
+    sweeper.start()
+
+    def stop(**_: Any) -> None:
+        gevent.get_hub().loop.run_callback_threadsafe(state.attempts.stop)
+        gevent.spawn_later(_EXIT_WITHIN, os._exit, 1)  # whatever hangs, leases recover it
+
+    def leave() -> None:
+        state.attempts.close()
+        with contextlib.suppress(Unavailable):
+            sweeper.heartbeat.leave()
+
+    signals.worker_shutting_down.connect(stop, weak=False)
+    atexit.register(leave)
+    log.info("delivering", worker=name, destinations=len(state.runtime.settings.destinations))
