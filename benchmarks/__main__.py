@@ -3,7 +3,7 @@ import asyncio
 import contextlib
 import itertools
 
-from benchmarks import backlogs, outages, reports, throughput, timers, upkeep
+from benchmarks import backlogs, outages, plumbing, reports, throughput, timers, upkeep
 from benchmarks.bench import Bench
 from tests.rig.servers import Postgres
 
@@ -11,6 +11,7 @@ ALL = [
     throughput.features,
     throughput.schemes,
     throughput.uploads,
+    plumbing.plumbing,
     backlogs.backlog,
     backlogs.fairness,
     backlogs.replay,

@@ -82,7 +82,7 @@ def run_here(name: str, args: Any, kwargs: Any) -> str | None:
 
 
 def _bury(name: str, args: Any, kwargs: Any, details: str) -> None:
-    from webhooks.store import actions as action_record  # not at the top: it would cost Flower memory
+    from webhooks.store import actions as action_record
 
     while not worker().attempts.out_of_time:
         try:

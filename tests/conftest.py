@@ -45,15 +45,24 @@ def make_stack(tmp_path):
         yield lambda *arguments, **options: made.enter_context(Stack(tmp_path, *arguments, **options))
 
 
+@pytest.fixture(scope="module", params=["hookline", "gunicorn"])
+def server(request):
+    """Runs a module's tests on both HTTP servers."""
+    return request.param
+
+
 @pytest.fixture(scope="module")
 def shared(request, tmp_path_factory):
     """Starts one `hookline up` for a module, from a function that writes its configuration for an app."""
 
     @contextlib.contextmanager
-    def start(configure, database=None, **variables):
+    def start(configure, database=None, server="hookline", **variables):
         folder = tmp_path_factory.mktemp("stack")
         with App() as app, Stack(folder, configure(app, folder), database, **variables) as stack:
             stack.app = app
-            yield stack.up()
+            stack.up()
+            if server == "gunicorn":
+                stack.switch_to_gunicorn()
+            yield stack
 
     return start

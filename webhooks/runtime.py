@@ -15,7 +15,7 @@ from webhooks.destinations import registry
 from webhooks.destinations.kind import Surroundings
 from webhooks.model.errors import Problem
 from webhooks.receiving.routing import Router
-from webhooks.store import shared_facts
+from webhooks.store.sql import shared_facts
 from webhooks.store.sql.database import Database, Transaction
 from webhooks.system import log
 

@@ -90,6 +90,16 @@ class Stack:
         self.wait_until_ready(process, port, "/healthz")
         return process
 
+    def gunicorn(self):
+        limits = ("--limit-request-line", "0", "--limit-request-fields", "200", "--limit-request-field_size", "65536")
+        return self.spawn(BIN / "gunicorn", "-k", "gevent", "-b", f"127.0.0.1:{self.port}", *limits, "workers.wsgi:app")
+
+    def switch_to_gunicorn(self):
+        """Requests go to it from now on, while `up` goes on delivering."""
+        self.port = free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.wait_until_ready(self.gunicorn())
+
     def worker(self):
         process = self.spawn(self.command, "worker")
         until(lambda: f"worker-{process.pid}@" in self.log or self._fail_if_ended(process))

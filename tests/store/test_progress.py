@@ -8,8 +8,8 @@ from tests.rig.store import DELIVERED, FAILED, accept, claim, expire, open_store
 from webhooks.model.delivery import Outcome, Verdict
 from webhooks.operations.destinations import pause_destination, resume_destination, retry_destination
 from webhooks.operations.status import get_status
-from webhooks.store import shared_facts
 from webhooks.store.queue import clock_steps
+from webhooks.store.sql import shared_facts
 
 
 @pytest.fixture

@@ -19,11 +19,10 @@ from webhooks.model.delivery import Outcome, Verdict
 from webhooks.operations.destinations import pause_destination, resume_destination
 from webhooks.replaying import runner as replaying
 from webhooks.runtime import Runtime
-from webhooks.store import shared_facts
 from webhooks.store.queue import acks
 from webhooks.store.reports import summaries
 from webhooks.store.selection import Selection
-from webhooks.store.sql import schema, tables
+from webhooks.store.sql import schema, shared_facts, tables
 
 NAMES = st.sampled_from(["ordered", "paced"])
 OUTCOMES = [DELIVERED, FAILED, FAILED, Outcome(Verdict.REJECTED, "rejected")]

@@ -16,14 +16,14 @@ TRACE = "00-0af7651916cd43dd8448eb211c80319c-b7ad6b7169203331-01"
 
 
 @pytest.fixture(scope="module")
-def stack(shared, new_database):
+def stack(shared, server, new_database):
     def configure(app, folder):
         config = flows(app, app="", paged="", failing="retries = 0", jobs='completion = "ack"', counted="retries = 0")
         for name in ("app", "jobs"):
             config = config.replace(f"[sources.{name}]", f"[sources.{name}]\npublishable = true")
         return config.replace("[sources.app]", '[sources.app]\ncorrelate_by = "body.order"')
 
-    with shared(configure, new_database(), HOOKLINE_PUBLISH_TOKEN="for-apps") as running:
+    with shared(configure, new_database(), HOOKLINE_PUBLISH_TOKEN="for-apps", server=server) as running:
         yield running
 
 

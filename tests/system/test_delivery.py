@@ -26,6 +26,8 @@ def configure(app, folder):
             history=QUICK + "retries = 1",
             flower=QUICK + "retries = 3",
             gone=QUICK,
+            refused=QUICK,
+            silent=QUICK + 'completion = "ack"\nack_timeout = "300ms"\nretries = 1',
             patient=QUICK,
             narrow="concurrency = 3",
             closed=f'url = "http://127.0.0.1:{free_port()}/"\nretries = 0',
@@ -273,6 +275,20 @@ def test_flower_shows_one_row_with_the_retries_and_the_failure(stack):
     assert (task["name"], task["retries"]) == ("hookline.deliver", 3) and task["retried"]
     assert "flower: HTTP 503" in task["exception"]
     assert stack.flower("GET", "/api/tasks", auth=("admin", "wrong")).status_code == 401
+
+
+@pytest.mark.parametrize(("name", "answer", "words"), [("refused", 410, "HTTP 410"), ("silent", 202, "silent: ")])
+def test_flower_shows_a_dead_letter_that_no_failing_task_wrote(stack, name, answer, words):
+    until(lambda: (reply := stack.flower("GET", "/api/tasks")) and (stack.send("plain"), reply.json())[1], every=0.5)
+    stack.app.answers[name] = answer
+
+    stack.letter(event_id := stack.send(name))
+
+    def rows():
+        return [task for key, task in stack.flower("GET", "/api/tasks").json().items() if key.startswith(event_id)]
+
+    until(lambda: [task["state"] for task in rows()] == ["FAILURE"])
+    assert words in rows()[0]["exception"]
 
 
 def test_send_status_lists_and_logs(stack):

@@ -44,8 +44,8 @@ def configure(app, folder, old="old"):
 
 
 @pytest.fixture(scope="module")
-def stack(shared, new_database):
-    with shared(configure, new_database(), HOOKLINE_PUBLIC_URL="https://hooks.example.com") as running:
+def stack(shared, server, new_database):
+    with shared(configure, new_database(), HOOKLINE_PUBLIC_URL="https://hooks.example.com", server=server) as running:
         yield running
 
 

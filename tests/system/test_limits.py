@@ -23,11 +23,11 @@ CAP = 600 * 2**20
 
 
 @pytest.fixture(scope="module")
-def stack(shared):
+def stack(shared, server):
     def configure(app, folder):
         return '[sources.open]\nprovider = "none"\n' + flows(app, app="", large='timeout = "2m"')
 
-    with shared(lambda *place: 'upload_timeout = "2m"\n' + configure(*place)) as running:
+    with shared(lambda *place: 'upload_timeout = "2m"\n' + configure(*place), server=server) as running:
         running.delivery(running.send("app"), "delivered")
         for name in ("web", "worker") if sys.platform == "linux" else ():
             resource.prlimit(running.child(name), resource.RLIMIT_DATA, (CAP, CAP))
@@ -42,7 +42,11 @@ def connect(stack, data):
 
 def answer(stack, data):
     with connect(stack, data) as connection:
-        return connection.recv(65536).decode()
+        stream, head = connection.makefile("rb"), ""
+        while (line := stream.readline().decode()).strip():
+            head += line
+        length = re.search(r"(?i)content-length: (\d+)", head)
+        return f"{head}\r\n{stream.read(int(length[1]) if length else 0).decode()}"
 
 
 POST = b"POST /in/open HTTP/1.1\r\nHost: a\r\n"
@@ -79,7 +83,12 @@ POST = b"POST /in/open HTTP/1.1\r\nHost: a\r\n"
         "old",
     ],
 )
-def test_past_a_limit_comes_a_clear_refusal(stack, data, status, words):
+def test_past_a_limit_comes_a_clear_refusal(stack, server, request, data, status, words):
+    case = request.node.callspec.id.partition("-")[2]
+    if server == "gunicorn" and case in ("announced body", "head", "TLS", "no host"):
+        pytest.skip("gunicorn does not refuse this at once")
+    if server == "gunicorn" and case in ("headers", "two lengths", "hosts", "old"):
+        words = ""  # its own
     reply = answer(stack, data)
 
     assert reply.startswith(f"HTTP/1.1 {status}") and words in reply

@@ -53,7 +53,9 @@ def test_migration_changes_no_stored_value(stack):
     before = rows()
     stack.run("migrate")
 
-    assert rows() == before and all(before.values())
+    added = {name: after - before[name] for name, after in rows().items() if after != before[name]}
+    assert all(before[name] and before[name] <= after for name, after in rows().items())
+    assert {name: [row[0] for row in new] for name, new in added.items()} == {"hookline_marks": ["session key"]}
     for command, shown in stack.saved["shown"].items():
         assert holds(stack.cli(*command.split()), shown)
 

@@ -3,8 +3,9 @@
 from typing import NamedTuple
 
 from config.settings import Settings
-from webhooks.store import alert_outbox, shared_facts
+from webhooks.store import alert_outbox
 from webhooks.store.reports import overview
+from webhooks.store.sql import shared_facts
 from webhooks.store.sql.database import Database, Transaction
 
 

@@ -6,6 +6,7 @@ from typing import Protocol
 from webhooks.model import states
 from webhooks.model.delivery import Delivery, Outcome, Verdict
 
+BURST_SECONDS = 0.06  # under the promised tenth, since sending adds jitter of its own
 DOUBLINGS = 64  # by then, every backoff has reached `backoff_max`
 _UNREACHED = {"invalid_payload", "expression_error", "worker_lost", "task_error"}
 

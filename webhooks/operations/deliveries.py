@@ -8,8 +8,8 @@ from webhooks.receiving import routing
 from webhooks.runtime import Runtime
 from webhooks.store.bulk import planning
 from webhooks.store.bulk.targets import Targets
+from webhooks.store.loading import event_ids, load_events
 from webhooks.store.queue import requeuing
-from webhooks.store.queue.loading import event_ids, load_events
 from webhooks.store.reports import lists, summaries
 from webhooks.store.reports.paging import Page
 from webhooks.store.sql.database import Transaction

@@ -13,10 +13,10 @@ from webhooks.replaying import plan as replay_plan
 from webhooks.replaying import runner
 from webhooks.runtime import Runtime
 from webhooks.store import actions as action_record
+from webhooks.store import replays as jobs
 from webhooks.store.bulk import plans
 from webhooks.store.bulk.planning import Plan
 from webhooks.store.queue import destination_states
-from webhooks.store.replays import jobs
 from webhooks.store.reports import activity, overview
 from webhooks.store.reports.activity import Replay
 from webhooks.store.reports.paging import Page

@@ -1,7 +1,7 @@
 """Console sessions that have been logged out of. They are noted, since a cookie may have been copied."""
 
 from webhooks.runtime import Runtime
-from webhooks.store import shared_facts
+from webhooks.store.sql import shared_facts
 
 LIFETIME = 12 * 3600
 _ENDED = "logged out "

@@ -11,11 +11,11 @@ from webhooks.model.delivery import Verdict
 from webhooks.model.errors import Unavailable
 from webhooks.operations.declaring import operation
 from webhooks.runtime import Runtime
-from webhooks.store import shared_facts
 from webhooks.store.queue import destination_states, expiring
 from webhooks.store.queue.destination_states import DestinationState
 from webhooks.store.reports import overview, stalls
 from webhooks.store.reports.paging import when
+from webhooks.store.sql import shared_facts
 from webhooks.store.sql.database import Transaction
 
 _STUCK_REMEDY = "Run `hookline check`, and see the workers' log."

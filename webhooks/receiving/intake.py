@@ -11,8 +11,8 @@ from webhooks.model.errors import Unavailable
 from webhooks.model.event import Arrival, Receipt
 from webhooks.receiving import draining
 from webhooks.receiving.routing import Router
-from webhooks.store import shared_facts
 from webhooks.store.queue import accepting
+from webhooks.store.sql import shared_facts
 from webhooks.store.sql.database import Database
 from webhooks.store.sql.disk import DiskFull
 from webhooks.system import log

@@ -2,10 +2,10 @@
 
 import msgspec
 
+from webhooks.store import replays
 from webhooks.store.bulk import planning
 from webhooks.store.bulk.planning import Plan
 from webhooks.store.bulk.targets import Targets
-from webhooks.store.replays import jobs as replays
 from webhooks.store.selection import Kind, Selection
 from webhooks.store.sql.database import Database
 

@@ -17,12 +17,12 @@ from webhooks.receiving import routing
 from webhooks.receiving.routing import Router
 from webhooks.replaying import plan
 from webhooks.store import actions as action_record
+from webhooks.store import replays
 from webhooks.store.bulk import planning, plans
-from webhooks.store.queue.loading import load_events, open_letters
-from webhooks.store.replays import jobs as replays
-from webhooks.store.replays import releasing
-from webhooks.store.replays.jobs import Job
-from webhooks.store.replays.releasing import Release
+from webhooks.store.loading import load_events, open_letters
+from webhooks.store.queue import releasing
+from webhooks.store.queue.releasing import Release
+from webhooks.store.replays import Job
 from webhooks.store.sql.database import Database, Transaction
 from webhooks.system import log
 

@@ -6,9 +6,8 @@ import msgspec
 
 from webhooks.model import states
 from webhooks.model.text import printable
-from webhooks.store import alert_outbox
+from webhooks.store import alert_outbox, replays
 from webhooks.store.queue import finishing
-from webhooks.store.replays import jobs as replays
 from webhooks.store.sql.database import Transaction
 from webhooks.store.sql.tables import actions, dead_letters
 

@@ -4,8 +4,8 @@ import sqlalchemy as sa
 
 from webhooks.model import states
 from webhooks.model.event import first_event_id
+from webhooks.store import replays
 from webhooks.store.bulk import plans
-from webhooks.store.replays import jobs as replays
 from webhooks.store.sql.database import Transaction
 from webhooks.store.sql.dialects import among
 from webhooks.store.sql.tables import (

@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from webhooks.model import documents
 from webhooks.model.documents import InvalidPayload
 from webhooks.model.message import Message
-from webhooks.store.queue.loading import load_events
+from webhooks.store.loading import load_events
 from webhooks.store.sql.database import Transaction
 from webhooks.store.sql.tables import events
 

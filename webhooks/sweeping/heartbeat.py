@@ -5,9 +5,9 @@ import time
 from collections.abc import Callable
 
 from config.settings import Settings
-from webhooks.store import shared_facts
 from webhooks.store.queue import destination_states
 from webhooks.store.reports.overview import HEARTBEAT
+from webhooks.store.sql import shared_facts
 from webhooks.store.sql.database import Database
 
 _STEADY = 2 * HEARTBEAT  # a longer gap between beats was an outage, and this long after it is not over

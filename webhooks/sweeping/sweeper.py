@@ -14,11 +14,11 @@ from webhooks.model.errors import Unavailable
 from webhooks.receiving import draining
 from webhooks.replaying import runner as replaying
 from webhooks.runtime import Runtime
-from webhooks.store import alert_outbox, expectations, shared_facts
+from webhooks.store import alert_outbox, expectations, replays
 from webhooks.store.queue import expiring
 from webhooks.store.queue.claiming import LOOK_AHEAD
-from webhooks.store.replays import jobs as replays
 from webhooks.store.reports.overview import HEARTBEAT
+from webhooks.store.sql import shared_facts
 from webhooks.sweeping.heartbeat import Heartbeat
 from webhooks.sweeping.upkeep import Checkpoints, ClockWatch
 from webhooks.system import log

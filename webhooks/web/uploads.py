@@ -9,7 +9,7 @@ from typing import IO, Any
 import gevent
 from gevent.event import Event as Signal
 from werkzeug.datastructures import EnvironHeaders
-from werkzeug.exceptions import BadRequest, RequestEntityTooLarge, RequestTimeout, ServiceUnavailable
+from werkzeug.exceptions import BadRequest, RequestEntityTooLarge, RequestTimeout, ServiceUnavailable, abort
 
 SMALL = 64 * 2**10  # a larger body waits in a temporary file, so that a slow or huge upload holds no memory
 _MEMORY = 64 * 2**20
@@ -36,6 +36,8 @@ class Uploads:
         if length > most:
             raise _too_large(most)
         chunked = "transfer-encoding" in sent
+        if chunked and sent["transfer-encoding"].strip().lower() != "chunked":  # its bytes would be stored still coded
+            abort(501, "Transfer-Encoding can only be chunked. To compress, use Content-Encoding.")
         stream = environ["wsgi.input"]
         if "hookline.headers" not in environ:  # our own server does this itself
             stream = _Watched(stream, None if chunked else length, self._timeout())
@@ -84,7 +86,9 @@ class _Watched:
         try:
             with gevent.Timeout(max(self._deadline - time.monotonic(), 0), self._too_slow):
                 chunk = self._stream.read(min(size, self._left or size))
-        except OSError:
+        except RequestTimeout:
+            raise
+        except Exception:  # each server has errors of its own for a broken body
             raise cut from None
         if self._left:
             if not chunk:

@@ -244,11 +244,8 @@ def _check(request: Request) -> None:
     host = request.headers.get("host")
     if (host is None and request.modern) or (host and not _is_host(host)):
         abort(400, "The request needs one Host header, with a host's name in it.")
-    if coding := request.headers.get("transfer-encoding"):
-        if not request.modern:
-            abort(400, "HTTP/1.0 has no Transfer-Encoding. Send a Content-Length.")
-        if coding.strip().lower() != "chunked":
-            abort(501, "Transfer-Encoding can only be chunked. To compress, use Content-Encoding.")
+    if "transfer-encoding" in request.headers and not request.modern:
+        abort(400, "HTTP/1.0 has no Transfer-Encoding. Send a Content-Length.")
 
 
 @lru_cache(64)

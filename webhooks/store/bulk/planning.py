@@ -11,7 +11,7 @@ from msgspec import Struct, structs
 from webhooks.model.text import printable
 from webhooks.store.bulk import plans
 from webhooks.store.bulk.targets import SEARCH_PATIENCE, Query, Targets
-from webhooks.store.queue.loading import load_events
+from webhooks.store.loading import load_events
 from webhooks.store.reports import lists
 from webhooks.store.searching import Search
 from webhooks.store.selection import Kind, Selection

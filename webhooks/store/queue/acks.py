@@ -6,9 +6,9 @@ import sqlalchemy as sa
 from config.settings import Destination
 from webhooks.model import states
 from webhooks.model.delivery import Delivery, Outcome, Recorded, Result, Verdict
+from webhooks.store.loading import find
 from webhooks.store.queue import destination_states, finishing, recording
 from webhooks.store.queue.destination_states import DestinationState
-from webhooks.store.queue.loading import find
 from webhooks.store.sql.database import Transaction
 from webhooks.store.sql.tables import attempts, dead_letters, deliveries
 

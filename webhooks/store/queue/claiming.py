@@ -9,10 +9,10 @@ import sqlalchemy as sa
 from config.settings import Destination
 from webhooks.model import states
 from webhooks.model.delivery import Attempt, Delivery
+from webhooks.store.loading import DELIVERY, find, load_events
 from webhooks.store.queue import circuit, destination_states, hastening, turns
 from webhooks.store.queue.circuit import Slowed
 from webhooks.store.queue.destination_states import DestinationState
-from webhooks.store.queue.loading import DELIVERY, find, load_events
 from webhooks.store.queue.turns import Due, Load
 from webhooks.store.sql.database import Transaction
 from webhooks.store.sql.dialects import among

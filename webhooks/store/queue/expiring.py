@@ -9,9 +9,9 @@ from config.settings import Destination
 from config.units import spoken
 from webhooks.model import retry_policy, states
 from webhooks.model.delivery import Delivery, Outcome, Recorded, Result, Verdict
+from webhooks.store.loading import find
 from webhooks.store.queue import acks, circuit, destination_states, finishing, recording
 from webhooks.store.queue.destination_states import DestinationState
-from webhooks.store.queue.loading import find
 from webhooks.store.sql.database import Transaction
 from webhooks.store.sql.dialects import among
 from webhooks.store.sql.tables import deliveries

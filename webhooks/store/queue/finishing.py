@@ -8,9 +8,8 @@ import sqlalchemy as sa
 from config.settings import ALERTS
 from webhooks.model import retry_policy, states
 from webhooks.model.delivery import Delivery, Ending
-from webhooks.store import alert_outbox
+from webhooks.store import alert_outbox, replays
 from webhooks.store.queue import ordering
-from webhooks.store.replays import jobs as replays
 from webhooks.store.sql.database import Transaction
 from webhooks.store.sql.dialects import Bulk, among, unindexed
 from webhooks.store.sql.prepared import Prepared

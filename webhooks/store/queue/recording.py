@@ -11,10 +11,9 @@ from msgspec import structs
 from config.settings import ALERTS, Destination
 from webhooks.model import retry_policy, states
 from webhooks.model.delivery import Delivery, Ending, Outcome, Recorded, Result, Verdict
-from webhooks.store import alert_outbox, codec
+from webhooks.store import alert_outbox, codec, replays
 from webhooks.store.queue import circuit, finishing
 from webhooks.store.queue.destination_states import DestinationState
-from webhooks.store.replays import jobs as replays
 from webhooks.store.sql.database import Transaction
 from webhooks.store.sql.dialects import Bulk, among
 from webhooks.store.sql.prepared import Prepared

@@ -8,8 +8,8 @@ import sqlalchemy as sa
 from webhooks.model import states
 from webhooks.model.delivery import Delivery
 from webhooks.model.event import Route
+from webhooks.store.loading import DELIVERY
 from webhooks.store.queue import accepting, destination_states, finishing, ordering
-from webhooks.store.queue.loading import DELIVERY
 from webhooks.store.sql.database import Transaction
 from webhooks.store.sql.dialects import among, unindexed
 from webhooks.store.sql.tables import dead_letters, deliveries, events

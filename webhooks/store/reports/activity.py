@@ -7,8 +7,8 @@ import sqlalchemy as sa
 from msgspec import Struct
 
 from webhooks.model import states
-from webhooks.store.replays import jobs as replays
-from webhooks.store.replays.jobs import Job
+from webhooks.store import replays
+from webhooks.store.replays import Job
 from webhooks.store.reports.paging import Page, page, when
 from webhooks.store.sql.database import Transaction
 from webhooks.store.sql.dialects import unindexed

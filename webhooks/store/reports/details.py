@@ -13,7 +13,7 @@ from msgspec import UNSET, Struct, UnsetType, field, structs
 from webhooks.model.errors import NotFound
 from webhooks.model.event import EventMessage
 from webhooks.store import codec
-from webhooks.store.queue.loading import load_events
+from webhooks.store.loading import load_events
 from webhooks.store.reports import lists
 from webhooks.store.reports.lists import DeliveryRow, EventRow, LetterRow
 from webhooks.store.reports.paging import when

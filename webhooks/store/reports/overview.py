@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from config.settings import ALERTS
 from webhooks.model import states
-from webhooks.store import shared_facts
+from webhooks.store.sql import shared_facts
 from webhooks.store.sql.database import Transaction
 from webhooks.store.sql.dialects import Floor
 from webhooks.store.sql.tables import counts, dead_letters, deliveries, destination_states

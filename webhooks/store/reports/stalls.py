@@ -6,10 +6,9 @@ import sqlalchemy as sa
 
 from config.settings import Destination
 from webhooks.model import states
-from webhooks.store import alert_outbox, expectations
+from webhooks.store import alert_outbox, expectations, replays
 from webhooks.store.queue import claiming
 from webhooks.store.queue.expiring import Outlook
-from webhooks.store.replays import jobs as replays
 from webhooks.store.sql.database import Transaction
 from webhooks.store.sql.tables import replays as replay_table
 

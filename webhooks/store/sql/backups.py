@@ -10,8 +10,7 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from webhooks.model.errors import Problem, Unavailable
-from webhooks.store import shared_facts
-from webhooks.store.sql import dialects, schema, tables
+from webhooks.store.sql import dialects, schema, shared_facts, tables
 from webhooks.store.sql.database import Database, Transaction
 
 PATIENCE = 86400.0

@@ -10,7 +10,7 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from webhooks.model.errors import Problem, Unavailable
-from webhooks.store import shared_facts
+from webhooks.store.sql import shared_facts
 from webhooks.store.sql.database import Database
 from webhooks.system import log
 

@@ -1,7 +1,6 @@
 """Takes erased content out of SQLite's log, which keeps old pages until they happen to be overwritten."""
 
-from webhooks.store import shared_facts
-from webhooks.store.sql import wal
+from webhooks.store.sql import shared_facts, wal
 from webhooks.store.sql.database import Database
 
 

@@ -7,10 +7,9 @@ import sqlalchemy as sa
 
 from webhooks.model import states
 from webhooks.model.event import Route
-from webhooks.store import alert_outbox
+from webhooks.store import alert_outbox, replays
 from webhooks.store.queue import destination_states, finishing, requeuing
-from webhooks.store.replays import jobs as replays
-from webhooks.store.replays.jobs import Job, Trial
+from webhooks.store.replays import Job, Trial
 from webhooks.store.sql.database import Transaction
 from webhooks.store.sql.dialects import among, unindexed
 from webhooks.store.sql.tables import dead_letters, deliveries, events

@@ -1,0 +1,51 @@
+"""A process with one of our own parts swapped for a library's: `python -m benchmarks.variant NAME web`."""
+
+from gevent import monkey
+
+monkey.patch_all()
+
+import socket  # noqa: E402
+import sys  # noqa: E402
+
+from gevent import pywsgi  # noqa: E402
+
+from config.environment import Environment  # noqa: E402
+from webhooks.store.sql.prepared import Prepared  # noqa: E402
+from workers import process, web  # noqa: E402
+from workers.cli.root import hookline  # noqa: E402
+from workers.server.connection import wsgi_headers  # noqa: E402
+
+
+def on_pywsgi():
+    """With the shortcut too, so that only the server differs."""
+    app = web.create_app(environment := Environment.read())
+
+    def answer(environ, start_response):
+        if source := app.runtime.router.source_at(environ["PATH_INFO"]):
+            # Spares it the application's own care for other servers' input, which pywsgi does not need.
+            environ["hookline.headers"] = {n[5:].lower().replace("_", "-"): v for n, v in environ["raw"]}
+            return app.receiving(source, environ)(environ, start_response)
+        return app(environ, start_response)
+
+    class Handler(pywsgi.WSGIHandler):
+        def get_environ(self):
+            return super().get_environ() | {"raw": [(f"HTTP_{n}", v) for n, v in self.headers.items()]}
+
+    listener = process.listen("127.0.0.1", environment.port, "PORT")
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    pywsgi.WSGIServer(listener, answer, log=None, handler_class=Handler).serve_forever()
+
+
+def through_sqlalchemy(self, connection, values):
+    return connection.execute(self._statement, values)
+
+
+variant, command = sys.argv[1:]
+if variant == "unprepared":
+    Prepared.__call__ = through_sqlalchemy
+if variant == "request_context":
+    web.with_shortcut = lambda app: lambda environ, start: app(environ | wsgi_headers(environ), start)
+if variant == "pywsgi" and command == "web":
+    on_pywsgi()
+else:
+    hookline([command])

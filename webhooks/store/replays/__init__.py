@@ -1,1 +1,0 @@
-"""A replay's row, and what it does to the queue."""
