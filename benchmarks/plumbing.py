@@ -9,22 +9,19 @@ from benchmarks.bench import PLAIN_SOURCE, destination, signed
 from benchmarks.throughput import rate
 from tests.rig import wire
 from tests.rig.servers import Redis
-from tests.rig.waiting import until
 
 VARIANTS = {
     "ours": "as it is",
     "pywsgi": "gevent.pywsgi in place of our server",
     "gunicorn": "gunicorn and workers.wsgi:app",
     "request_context": "through Flask's request context",
-    "unprepared": "SQLAlchemy's execution in place of Prepared",
 }
 
 
 def start(stack, variant):
     run = (sys.executable, "-P", "-m", "benchmarks.variant", variant)
-    stack.wait_until_ready(stack.gunicorn() if variant == "gunicorn" else stack.spawn(*run, "web"))
-    stack.spawn(*run, "worker")
-    until(lambda: '"delivering"' in stack.log)
+    stack.wait_until_ready(stack.gunicorn() if variant == "gunicorn" else stack.spawn(*run))
+    stack.worker()
 
 
 async def plumbing(bench, laps=5):

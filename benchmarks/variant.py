@@ -1,4 +1,4 @@
-"""A process with one of our own parts swapped for a library's: `python -m benchmarks.variant NAME web`."""
+"""The web process with one of our own parts swapped for a library's: `python -m benchmarks.variant NAME`."""
 
 from gevent import monkey
 
@@ -10,7 +10,6 @@ import sys  # noqa: E402
 from gevent import pywsgi  # noqa: E402
 
 from config.environment import Environment  # noqa: E402
-from webhooks.store.sql.prepared import Prepared  # noqa: E402
 from workers import process, web  # noqa: E402
 from workers.cli.root import hookline  # noqa: E402
 from workers.server.connection import wsgi_headers  # noqa: E402
@@ -36,16 +35,10 @@ def on_pywsgi():
     pywsgi.WSGIServer(listener, answer, log=None, handler_class=Handler).serve_forever()
 
 
-def through_sqlalchemy(self, connection, values):
-    return connection.execute(self._statement, values)
-
-
-variant, command = sys.argv[1:]
-if variant == "unprepared":
-    Prepared.__call__ = through_sqlalchemy
+variant = sys.argv[1]
 if variant == "request_context":
     web.with_shortcut = lambda app: lambda environ, start: app(environ | wsgi_headers(environ), start)
-if variant == "pywsgi" and command == "web":
+if variant == "pywsgi":
     on_pywsgi()
 else:
-    hookline([command])
+    hookline(["web"])

@@ -22,10 +22,6 @@ def expression(value: object) -> Expression:
     return Expression(text(value))
 
 
-def file(value: object) -> Path:
-    return Path(text(value)).expanduser()
-
-
 @dataclass(frozen=True, kw_only=True)
 class SourceSettings:
     name: str
@@ -64,7 +60,7 @@ class Destination:
     sources: tuple[str, ...] = setting(several(values.item))
     types: tuple[str, ...] = setting(several(values.item), ())
     filter: Expression | None = setting(expression, None)
-    schema: Path | None = setting(file, None)
+    schema: Path | None = setting(values.existing_file, None)
     transform: Expression | None = setting(expression, None)
     order_by: Expression | None = setting(expression, None)
     delay: float = setting(units.duration, 0.0)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from pathlib import Path
 from typing import TypeVar
 from urllib.parse import quote, urlsplit
 
@@ -26,6 +27,11 @@ def text(value: object) -> str:
     if not value.strip():
         raise ValueError("is empty. Give it a value or remove it.")
     return value.strip()
+
+
+def existing_file(value: object) -> Path:
+    """Loading starts a relative path at the configuration's folder, and refuses one that names no file."""
+    return Path(text(value)).expanduser()
 
 
 def flag(value: object) -> bool:

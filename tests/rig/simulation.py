@@ -11,7 +11,7 @@ from tests.rig.store import open_store
 from webhooks.model import states
 from webhooks.model.delivery import Outcome, Result, Verdict
 from webhooks.model.message import Message
-from webhooks.store.queue import accepting, claiming, destination_states, expiring, late_results
+from webhooks.store.queue import accepting, claiming, destination_states, expiring, settling
 
 START = 2e9
 
@@ -124,9 +124,7 @@ class _Worker:
             finished.append(heapq.heappop(self.flying)[2:])
         with destination_states.held(tx, "app") as destination_state:
             was_open = destination_state.opened_at
-            settled = late_results.record_all(
-                tx, self.destination, destination_state, [result for _, result in finished]
-            )
+            settled = settling.record_all(tx, self.destination, destination_state, [result for _, result in finished])
             made = claiming.claim(tx, self.destination, destination_state, 64)
             self.history.opened += (
                 [self.time] if destination_state.opened_at and destination_state.opened_at != was_open else []

@@ -8,7 +8,7 @@ from webhooks.model.message import Message
 from webhooks.operations import replays
 from webhooks.operations.declaring import bulk_actions
 from webhooks.runtime import Runtime
-from webhooks.store.queue import accepting, claiming, destination_states, expiring, late_results
+from webhooks.store.queue import accepting, claiming, destination_states, expiring, settling
 from webhooks.store.sql import dialects, schema
 
 CONFIG = """
@@ -47,7 +47,7 @@ def claim(runtime, name, most=100, start_retries=True):
 
 def settle(runtime, name, attempt, outcome):
     with runtime.database.write() as tx, destination_states.held(tx, name) as destination_state:
-        return late_results.record_all(
+        return settling.record_all(
             tx, runtime.settings.destination(name), destination_state, [Result(attempt.delivery, outcome)]
         )
 

@@ -15,6 +15,7 @@ from tests.rig.stack import flows
 from tests.rig.store import open_store
 from tests.rig.waiting import until
 from webhooks.model.errors import Unavailable
+from webhooks.model.message import Message
 
 
 def test_deliveries_and_retries_resume_after_redis_fails_over(make_stack, app):
@@ -200,3 +201,14 @@ def test_up_waits_for_a_database_that_is_still_starting(make_stack, app):
         up.wait()
         stack.variables["DATABASE_URL"] = postgres.url("misspelt")
         assert "does not exist" in stack.run("up", code=1).stderr
+
+
+def test_events_spooled_during_a_move_do_not_keep_receivers_spooling(tmp_path, redis):
+    runtime = open_store(tmp_path, f"sqlite:///{tmp_path}/db")
+    runtime.environment.variables["REDIS_URL"] = redis.url
+    add = lambda count: runtime.spool.add([runtime.router.arrival("shop", Message({}, b"{}"), 1e9)] * count, 2**30)
+    add(1001)
+
+    assert runtime.spool.move_oldest(lambda arrivals: True)
+    assert not runtime.spool.move_oldest(lambda arrivals: add(1))
+    assert len(runtime.spool) == 1

@@ -29,7 +29,7 @@ for index = 2, #ARGV do
 end
 return #ARGV - 1
 """
-# The oldest entries, bounded in number and in bytes, as id, content, id, content...
+# The oldest entries, bounded in number and in bytes, as id, content, id, content..., after the stream's length.
 _OLDEST = """
 local found, room, from = {}, tonumber(ARGV[2]), '-'
 while #found < 2 * tonumber(ARGV[1]) and room > 0 do
@@ -38,7 +38,7 @@ while #found < 2 * tonumber(ARGV[1]) and room > 0 do
     found[#found + 1], found[#found + 2] = entry[1], entry[2][2]
     room, from = room - #entry[2][2], '(' .. entry[1]
 end
-return found
+return {redis.call('XLEN', KEYS[1]), found}
 """
 _REMOVE = """
 for index = 1, #ARGV, 2 do
@@ -66,18 +66,22 @@ class Spool:
             return int(client.eval(_ADD, 2, *_KEYS, most_bytes, *packed))
 
     def move_oldest(self, store: Callable[[list[Arrival]], bool]) -> bool:
-        """Removes them once `store` has taken them, and says whether more are left. `store` says if any was new."""
+        """Removes them once `store` has taken them. `store` says if any was new.
+
+        Says whether any that was there at the start is left. Those added since do not count: receivers queue behind
+        what is left, and would keep each other spooling for ever.
+        """
         if not len(self):
             return False
         with reaching_redis():
-            found = self._patient.eval(_OLDEST, 2, *_KEYS, _BATCH, _BATCH_BYTES)
+            length, found = self._patient.eval(_OLDEST, 2, *_KEYS, _BATCH, _BATCH_BYTES)
             entries = dict(zip(found[::2], found[1::2], strict=True))
             moved = store([msgspec.msgpack.decode(entry, type=Arrival) for entry in entries.values()])
             sized = (value for entry_id, content in entries.items() for value in (entry_id, len(content)))
             left = self._patient.eval(_REMOVE, 2, *_KEYS, *sized)
         if moved and not left:
             self._broker.forget_deleted()
-        return bool(left)
+        return bool(length > len(entries))
 
     @staticmethod
     def left_in_files(folder: Path) -> bool:

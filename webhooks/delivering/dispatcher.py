@@ -14,7 +14,7 @@ from webhooks.delivering.attempts import Attempts
 from webhooks.delivering.reporting import report
 from webhooks.model.delivery import Attempt, Delivery, Recorded, Result
 from webhooks.model.errors import Unavailable
-from webhooks.store.queue import claiming, destination_states, late_results
+from webhooks.store.queue import claiming, destination_states, settling
 from webhooks.store.queue.claiming import Claim
 from webhooks.store.sql.database import Database
 
@@ -122,7 +122,7 @@ class Dispatcher:
         self, destination: Destination, results: list[Result], room: int
     ) -> tuple[list[Recorded], Claim]:
         with self._database.write() as tx, destination_states.held(tx, self._name) as destination_state:
-            recorded = late_results.record_all(tx, destination, destination_state, results)
+            recorded = settling.record_all(tx, destination, destination_state, results)
             claim = claiming.claim(tx, destination, destination_state, room) if room > 0 else Claim(held=True)
             if not self.claiming:  # so another worker has to hear of the freed slots
                 tx.woken.add(self._name)

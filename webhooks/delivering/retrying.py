@@ -8,7 +8,7 @@ from webhooks.delivering.dispatcher import Dispatchers
 from webhooks.delivering.reporting import report
 from webhooks.model.delivery import Recorded, Result
 from webhooks.model.errors import Unavailable
-from webhooks.store.queue import claiming, destination_states, late_results
+from webhooks.store.queue import claiming, destination_states, settling
 from webhooks.store.sql.database import Database
 
 
@@ -45,7 +45,7 @@ class Retries:
         while not self.attempts.out_of_time:
             try:
                 with self.database.write() as tx, destination_states.held(tx, destination.name) as destination_state:
-                    recorded = late_results.record_all(tx, destination, destination_state, [result])
+                    recorded = settling.record_all(tx, destination, destination_state, [result])
                     tx.woken.add(destination.name)
                     if recorded and recorded[0].state == expected:
                         tx.endings.clear()

@@ -57,6 +57,7 @@ class Kind(ABC, Generic[Options]):
         return ()
 
     def explain(self, event: EventMessage) -> Intent:
+        """For a dry run. A kind that reads the body does so here too, and raises InvalidPayload as `send` would."""
         return Intent(f"get {event.message.body.decode() if self.destination.transform else 'it as it came'}")
 
     @property
@@ -68,7 +69,7 @@ class Kind(ABC, Generic[Options]):
     def send(self, delivery: Delivery, event: EventMessage) -> Outcome:
         """Makes one attempt, within the destination's `timeout`. The event has been through any `transform`.
 
-        It runs in a greenlet beside many others, so it waits only on sockets, or through `system.nonblocking`.
+        It runs in a greenlet beside many others, so it waits only on sockets, or in `nonblocking.on_thread`.
         Raising InvalidPayload makes a dead letter, and any other exception is a failed attempt.
         """
 

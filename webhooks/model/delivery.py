@@ -9,7 +9,7 @@ from webhooks.model.event import EventMessage
 
 REASONS = (
     *("http_error", "timeout", "connection_refused", "connection_error", "dns", "tls", "circuit_open"),
-    *("invalid_payload", "expression_error", "handler_error", "database_error", "rejected"),
+    *("invalid_payload", "expression_error", "handler_error", "database_error", "destination_error", "rejected"),
     *("ack_timeout", "check_failed", "deadline", "worker_lost", "task_error"),
 )
 
@@ -59,7 +59,7 @@ class Verdict(StrEnum):
 
 class Outcome(Struct, gc=False):
     verdict: Verdict
-    reason: str | None = None
+    reason: str | None = None  # one of REASONS, since only those can be selected
     error: str | None = None
     http_status: int | None = None
     response_headers: bytes | None = None

@@ -18,7 +18,13 @@ from config import values
 from webhooks.operations.inputs import Typed
 from webhooks.store.bulk.planning import Plan
 
-Role = Literal["monitor", "read", "operate", "admin", "publish"]
+Role = Literal[
+    "monitor",  # sees counts and health
+    "read",  # and events
+    "operate",  # and changes what happens to them
+    "admin",  # and erases or exports them
+    "publish",  # only adds events and expectations
+]
 Function = TypeVar("Function", bound=Callable[..., Any])
 REQUIRED: Any = inspect.Parameter.empty
 _SUPPLIED = ("runtime", "actor", "caller", "plan", "keep")

@@ -40,16 +40,16 @@ _DURATION = (
 
 Rate = Annotated[float | None, Typed(_RATE | None, units.rate, "At most this fast, such as 50/s.", "N/s")]
 Delay = Annotated[float, Typed(_DURATION, _seconds(units.duration))]
-Within = Annotated[float, Typed(_DURATION, _seconds(values.span), "How long it may take, such as 10m.")]
+Within = Annotated[float, Typed(_DURATION, _seconds(units.duration), "How long it may take, such as 10m.")]
 Elsewhere = Annotated[str | None, Typed(Name | None, about="Send them there instead.", shown="DESTINATION")]
 
 FILTER_TYPES = {
-    "destination": Typed(Text, shown="NAME"),
-    "source": Typed(Text, shown="NAME"),
+    "destination": Typed(Text, about="Only this destination's.", shown="NAME"),
+    "source": Typed(Text, about="Only this source's.", shown="NAME"),
     "type": Typed(Text, about="The event's type, such as invoice.*", shown="GLOB"),
     "reason": Typed(Text, about="Such as http_error or timeout.", shown="REASON"),
-    "http_status": Typed(Annotated[int, Meta(ge=100, le=999)], shown="CODE"),
+    "http_status": Typed(Annotated[int, Meta(ge=100, le=999)], about="The destination's last answer.", shown="CODE"),
     "search": Typed(Text, about="Text in the payload or headers, or an id.", shown="TEXT"),
     "since": Typed(_TIME, about="ISO 8601 (UTC unless it says), or an age such as 2h.", shown="TIME"),
-    "until": Typed(_TIME, shown="TIME"),
+    "until": Typed(_TIME, about="In the same forms. A date alone means its end.", shown="TIME"),
 }

@@ -11,11 +11,10 @@ from webhooks.model.event import EventMessage
 from webhooks.store import codec
 from webhooks.store.sql.database import Transaction
 from webhooks.store.sql.dialects import among, unindexed
-from webhooks.store.sql.prepared import Prepared
 from webhooks.store.sql.tables import dead_letters, deliveries, events, payloads
 
 DELIVERY = sa.select(*(deliveries.c[name] for name in Delivery.__struct_fields__))
-_EVENTS = Prepared(
+_EVENTS = (
     sa.select(events.c.id, events.c.source, events.c.type, *payloads.c["method", "query", "headers", "body"])
     .join_from(events, payloads, events.c.id == payloads.c.event_id)
     .where(among(events.c.id, "ids"))

@@ -14,7 +14,6 @@ from webhooks.model.errors import NotFound
 from webhooks.model.retry_policy import BURST_SECONDS
 from webhooks.store.selection import Kind, Selection
 from webhooks.store.sql.database import Transaction
-from webhooks.store.sql.prepared import Prepared
 from webhooks.store.sql.tables import deliveries, replays
 
 RUNNING = "running"
@@ -25,9 +24,9 @@ TRIAL = 5  # deliveries to a destination before the first has succeeded
 MOST_FAILURES = 50  # in a row, after that
 
 _THIS = replays.c.id == sa.bindparam("replay")
-_TRIALS = Prepared(sa.select(replays.c.trials).where(_THIS).with_for_update())
+_TRIALS = sa.select(replays.c.trials).where(_THIS).with_for_update()
 _MORE = {name: replays.c[name] + sa.bindparam(f"more_{name}") for name in ("queued", "delivered", "failed")}
-_TALLY = Prepared(replays.update().where(_THIS).values(_MORE))
+_TALLY = replays.update().where(_THIS).values(_MORE)
 
 
 class Trial(Struct):

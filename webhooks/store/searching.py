@@ -1,6 +1,7 @@
 """Finds text in stored content: as it is, as JSON or a form would write it, and inside compressed bodies."""
 
 import re
+import time
 from collections.abc import Iterator
 from json import dumps
 from typing import Any
@@ -51,12 +52,17 @@ class Search:
 def contents(tx: Transaction, candidates: sa.Select[Any]) -> Iterator[tuple[Any, Message | None]]:
     """Each of these events with its request, which an erased one lacks. Only a few are in memory at a time."""
     chosen = sa.select(*events.c["id", "provider_id", "size"]).where(events.c.id.in_(candidates.correlate(None)))
+    rest_at = time.monotonic() + 0.01
     for rows in tx.stream(chosen, _ROWS):
         at_a_time = max(_BYTES // max(1, *(row.size for row in rows)), 1)
         for start in range(0, len(rows), at_a_time):
             some = rows[start : start + at_a_time]
             loaded = load_events(tx, [row.id for row in some])
-            yield from ((row, loaded[row.id].message if row.id in loaded else None) for row in some)
+            for row in some:
+                yield row, loaded[row.id].message if row.id in loaded else None
+                if time.monotonic() > rest_at:  # in a web process, webhooks get their turn
+                    time.sleep(0.001)
+                    rest_at = time.monotonic() + 0.01
 
 
 def readable_body(message: Message) -> bytes | None:

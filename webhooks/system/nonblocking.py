@@ -1,4 +1,4 @@
-"""Keeps the database from blocking a gevent process. In a plain process, such as the CLI's, this does nothing."""
+"""Keeps databases and files from blocking a gevent process. In a plain one, such as the CLI, it does nothing."""
 
 import contextlib
 import sqlite3
@@ -36,6 +36,7 @@ def deadline(seconds: float) -> Iterator[None]:
 
 
 def on_thread(call: Callable[..., T], *arguments: Any) -> T:
+    """For a call that blocks. Other greenlets run meanwhile."""
     if not (gevent := _gevent()):
         return call(*arguments)
 

@@ -50,7 +50,13 @@ def _command(operation: Operation, name: str) -> click.Command:
             output.say(warning, aside=True)
         presenter.present(operation, given | {"runtime": runtime, "actor": options.actor()})
 
-    return click.Command(name, params=[*parameters, *presenter.flags, _JSON], callback=run, help=operation.about)
+    return click.Command(
+        name,
+        params=[*parameters, *presenter.flags, _JSON],
+        callback=run,
+        help=operation.about,
+        short_help=operation.about.partition(". ")[0].rstrip(".") + ".",
+    )
 
 
 def _parameters(operation: Operation, one: Input) -> Iterator[click.Parameter]:
@@ -69,12 +75,14 @@ def _parameters(operation: Operation, one: Input) -> Iterator[click.Parameter]:
 
 
 def _reading(one: Input, called: str) -> dict[str, Any]:
+    if one.typed.read:
+        return {"type": str, "callback": lambda context, parameter, text: one.read(text, called)}
     for kind in (one.hint, *get_args(one.hint)):
         if kind in (int, Id):
             return {"type": click.IntRange(0)}
         if get_origin(kind) is Literal:
             return {"type": click.Choice(get_args(kind))}
-    return {"type": str, "callback": lambda context, parameter, text: one.read(text and printable(text), called)}
+    return {"type": str, "callback": lambda context, parameter, text: text and printable(text)}
 
 
 def _selection(with_ids: bool) -> Iterator[click.Parameter]:

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from webhooks.model.errors import Misuse, Problem
+from webhooks.model.errors import Misuse, Problem, suggest
 from webhooks.model.text import printable
 
 _OWN_COMMANDS = {  # and their modules; the other commands are made from the operations
@@ -35,7 +35,13 @@ class Root(click.Group):
         if cmd_name not in _OWN_COMMANDS:
             return _operating_commands().get(cmd_name)
         command: click.Command = getattr(import_module(f"workers.cli.{_OWN_COMMANDS[cmd_name]}"), cmd_name)
+        command.short_help = (command.help or "").split("\n")[0].partition(": ")[0]
         return command
+
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> Any:
+        if not args[0].startswith("-") and not self.get_command(ctx, args[0]):
+            ctx.fail(f"There is no command {printable(args[0])!r}. {suggest(args[0], self.list_commands(ctx))}")
+        return super().resolve_command(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
         try:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from config import values
-from config.settings import file, setting
+from config.settings import setting
 from webhooks.model.errors import Problem
 
 
@@ -13,8 +13,8 @@ from webhooks.model.errors import Problem
 class HttpOptions:
     headers: dict[str, str] | None = setting(values.headers, None, secret=True)
     proxy: str | None = setting(values.proxy, None, secret=True)
-    ca_bundle: Path | None = setting(file, None)
-    client_cert: tuple[Path, ...] = setting(values.several(file), ())
+    ca_bundle: Path | None = setting(values.existing_file, None)
+    client_cert: tuple[Path, ...] = setting(values.several(values.existing_file), ())
 
     def check_certificates(self, where: str) -> None:
         if not (self.ca_bundle or self.client_cert):

@@ -116,7 +116,8 @@ class Sender(Kind[Options]):
 
     def _sign_as_ourselves(self, message: Message, event_id: str, renewed: tuple[str, ...]) -> None:
         """Where the provider uses the same headers, its signature stays valid beside ours."""
-        theirs = message.headers.get("webhook-signature") if "webhook-signature" in renewed else None
+        shared = "webhook-signature" in renewed and "webhook-id" in message.headers
+        theirs = message.headers.get("webhook-signature") if shared else None
         message_id = message.headers["webhook-id"] if theirs else event_id
         message.headers |= standard.headers(message_id, message.body, self.options.signing_secret, time.time())
         if theirs:

@@ -16,7 +16,6 @@ from webhooks.store.queue.destination_states import DestinationState
 from webhooks.store.queue.turns import Due, Load
 from webhooks.store.sql.database import Transaction
 from webhooks.store.sql.dialects import among
-from webhooks.store.sql.prepared import Prepared
 from webhooks.store.sql.tables import deliveries
 
 LEASE_MARGIN = 5.0  # beyond the destination's timeout
@@ -32,36 +31,30 @@ _FLYING = sa.union_all(
     *(sa.select(deliveries).where(_d.state == state, _HERE) for state in states.IN_FLIGHT)
 ).subquery()
 _RETRY = (_FLYING.c.state == states.QUEUED) | (_FLYING.c.tries > 1)
-_LOAD = Prepared(
-    sa.select(
-        sa.func.count(),
-        sa.func.coalesce(sa.func.sum(_FLYING.c.size), 0),
-        sa.func.count(_FLYING.c.replay_id),
-        sa.func.count().filter(_RETRY),
-        sa.func.count().filter(_RETRY | (_FLYING.c.started_at - _FLYING.c.ready_at > circuit.LATELY)),
-    )
+_LOAD = sa.select(
+    sa.func.count(),
+    sa.func.coalesce(sa.func.sum(_FLYING.c.size), 0),
+    sa.func.count(_FLYING.c.replay_id),
+    sa.func.count().filter(_RETRY),
+    sa.func.count().filter(_RETRY | (_FLYING.c.started_at - _FLYING.c.ready_at > circuit.LATELY)),
 )
 _DUE = DELIVERY.where(_HERE, _d.due_at <= sa.bindparam("by")).limit(sa.bindparam("most"))
-_NEXT = Prepared(
-    sa.union_all(
-        *(sa.select(_DUE.where(_d.state == lane).order_by(_d.due_at, _d.id).subquery()) for lane in states.CLAIMABLE)
-    )
+_NEXT = sa.union_all(
+    *(sa.select(_DUE.where(_d.state == lane).order_by(_d.due_at, _d.id).subquery()) for lane in states.CLAIMABLE)
 )
-_QUEUED = Prepared(sa.select(sa.func.count()).where(_d.state == states.QUEUED, _d.due_at > sa.bindparam("now")))
+_QUEUED = sa.select(sa.func.count()).where(_d.state == states.QUEUED, _d.due_at > sa.bindparam("now"))
 _ANY_BLOCKED = sa.select(_d.id).where(_d.state == states.BLOCKED, _HERE).limit(1)
-_NEWEST = Prepared(_DUE.where(_d.state == states.WAITING).order_by(_d.due_at.desc(), _d.id.desc()))
+_NEWEST = _DUE.where(_d.state == states.WAITING).order_by(_d.due_at.desc(), _d.id.desc())
 _LEASE = (
     deliveries.update().where(among(_d.id, "ids")).values(lease=sa.bindparam("token"), due_at=sa.bindparam("until"))
 )
-_QUEUE = Prepared(_LEASE.values(state=states.QUEUED))
-_START = Prepared(
-    _LEASE.values(
-        state=states.RUNNING,
-        attempts=_d.attempts + 1,
-        tries=_d.tries + 1,
-        started_at=sa.bindparam("now"),
-        first_at=sa.func.coalesce(_d.first_at, sa.bindparam("now")),
-    )
+_QUEUE = _LEASE.values(state=states.QUEUED)
+_START = _LEASE.values(
+    state=states.RUNNING,
+    attempts=_d.attempts + 1,
+    tries=_d.tries + 1,
+    started_at=sa.bindparam("now"),
+    first_at=sa.func.coalesce(_d.first_at, sa.bindparam("now")),
 )
 
 

@@ -10,14 +10,11 @@ from msgspec import Struct, structs
 from config.settings import Destination
 from webhooks.model.retry_policy import BURST_SECONDS
 from webhooks.store.sql.database import Transaction
-from webhooks.store.sql.prepared import Prepared
 from webhooks.store.sql.tables import destination_states
 
 RAMP_SECONDS = 10  # from 2 at a time and 20 a second, doubling each second
 
-_LOCK = Prepared(
-    sa.select(destination_states).where(destination_states.c.name == sa.bindparam("name")).with_for_update()
-)
+_LOCK = sa.select(destination_states).where(destination_states.c.name == sa.bindparam("name")).with_for_update()
 _SAVE = destination_states.update().where(destination_states.c.name == sa.bindparam("destination_state"))
 
 

@@ -12,10 +12,9 @@ from webhooks.store import alert_outbox, replays
 from webhooks.store.queue import ordering
 from webhooks.store.sql.database import Transaction
 from webhooks.store.sql.dialects import Bulk, among, unindexed
-from webhooks.store.sql.prepared import Prepared
 from webhooks.store.sql.tables import dead_letters, deliveries, events
 
-_FINISH = Prepared(
+_FINISH = (
     deliveries.update()
     .where(among(deliveries.c.id, "ids"))
     .values(state=sa.bindparam("end"), due_at=sa.bindparam("now"), lease=None, order_key=None, replay_id=None, ack=None)

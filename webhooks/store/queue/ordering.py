@@ -7,7 +7,6 @@ import sqlalchemy as sa
 from webhooks.model import states
 from webhooks.store.sql.database import Transaction
 from webhooks.store.sql.dialects import each
-from webhooks.store.sql.prepared import Prepared
 from webhooks.store.sql.tables import deliveries
 
 _keys = each("keys")
@@ -16,8 +15,8 @@ _oldest = (
     sa.select(_same.c.id).where(_same.c.order_key == _keys.c.value).order_by(_same.c.id).limit(1).scalar_subquery()
 )
 
-_BUSY = Prepared(sa.select(_keys.c.value).where(_oldest.is_not(None)))
-_PROMOTE = Prepared(
+_BUSY = sa.select(_keys.c.value).where(_oldest.is_not(None))
+_PROMOTE = (
     deliveries.update()
     .where(deliveries.c.id.in_(sa.select(_oldest).select_from(_keys)))
     .values(

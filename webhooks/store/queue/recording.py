@@ -16,14 +16,13 @@ from webhooks.store.queue import circuit, finishing
 from webhooks.store.queue.destination_states import DestinationState
 from webhooks.store.sql.database import Transaction
 from webhooks.store.sql.dialects import Bulk, among
-from webhooks.store.sql.prepared import Prepared
 from webhooks.store.sql.tables import attempts, deliveries
 
 LATENCY_BOUNDS = (0.01, 0.05, 0.25, 1.0, 5.0, 30.0, 300.0, 3600.0)  # seconds from due to delivered
 _LATENCY_METRICS = [f"latency {bound}" for bound in (*LATENCY_BOUNDS, "inf")]
 
 _d = deliveries.c
-_LEASES = Prepared(sa.select(_d.id, _d.lease, _d.ack).where(among(_d.id, "ids")))
+_LEASES = sa.select(_d.id, _d.lease, _d.ack).where(among(_d.id, "ids"))
 _CHANGE = deliveries.update().where(_d.id == sa.bindparam("delivery"))
 _ATTEMPTS = Bulk(
     attempts,

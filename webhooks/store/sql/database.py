@@ -14,12 +14,10 @@ from webhooks.model.delivery import Ending
 from webhooks.model.errors import Problem, Unavailable
 from webhooks.store.sql import dialects, disk, wal
 from webhooks.store.sql.disk import Disk
-from webhooks.store.sql.prepared import Prepared
 from webhooks.store.sql.tables import counts
 from webhooks.system import nonblocking
 
 T = TypeVar("T")
-Statement = sa.Executable | Prepared
 _COUNT = dialects.Bulk(
     counts,
     "minute metric subject value last_at",
@@ -38,27 +36,26 @@ class Transaction:
         self.endings: list[Ending] = []  # told after the commit too
         self.last_writes: dict[dialects.Bulk, dict[Any, tuple[Any, ...]]] = {}  # rows by their key
 
-    def run(self, statement: Statement, /, **values: Any) -> int:
+    def run(self, statement: sa.Executable, /, **values: Any) -> int:
         """Returns how many rows changed."""
-        return int(self._execute(statement, values).rowcount)
+        return int(self.connection.execute(statement, values).rowcount)
 
     def run_each(self, statement: sa.Executable, rows: Sequence[dict[str, Any]]) -> None:
         if rows:
             self.connection.execute(statement, rows)
 
-    def all(self, statement: Statement, /, **values: Any) -> list[Any]:
-        rows: list[Any] = self._execute(statement, values).fetchall()
-        return rows
+    def all(self, statement: sa.Executable, /, **values: Any) -> list[Any]:
+        return list(self.connection.execute(statement, values).all())
 
-    def one(self, statement: Statement, /, **values: Any) -> Any:
+    def one(self, statement: sa.Executable, /, **values: Any) -> Any:
         """The first row, or None."""
         return next(iter(self.all(statement, **values)), None)
 
-    def value(self, statement: Statement, /, **values: Any) -> Any:
+    def value(self, statement: sa.Executable, /, **values: Any) -> Any:
         row = self.one(statement, **values)
         return row[0] if row else None
 
-    def values(self, statement: Statement, /, **values: Any) -> list[Any]:
+    def values(self, statement: sa.Executable, /, **values: Any) -> list[Any]:
         return [row[0] for row in self.all(statement, **values)]
 
     def stream(self, statement: sa.Executable, size: int) -> Iterator[Sequence[Any]]:
@@ -90,11 +87,6 @@ class Transaction:
         changed = sorted((key, value) for key, value in self.counts.items() if value)
         _COUNT(self.connection, [(minute, *key, n, now) for minute in (0, int(now // 60)) for key, n in changed])
         self.connection.commit()
-
-    def _execute(self, statement: Statement, values: dict[str, Any]) -> Any:
-        if isinstance(statement, Prepared):
-            return statement(self.connection, values)
-        return self.connection.execute(statement, values)
 
 
 class Database:

@@ -19,7 +19,7 @@ def make_plan(runtime: Runtime, action: Action, chosen: Selection, to: Elsewhere
     defaults = {one.name: one.default for one in operation.inputs}
     if ("to" not in defaults) if to else (defaults.get("to") is REQUIRED):
         raise Misuse("A move needs `to`, and only a move or a replay can have it.")
-    return operation.count({"runtime": runtime, "chosen": chosen, "to": to}, keep=True)
+    return operation.plan(runtime, chosen, **({"to": to} if to else {}))
 
 
 def apply_plan(runtime: Runtime, actor: str, id: Id, rate: Rate = None, again: bool = False) -> Started:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import gevent
 import sqlalchemy as sa
@@ -9,7 +10,7 @@ import sqlalchemy as sa
 from config import values
 from config.settings import setting
 from config.units import spoken
-from webhooks.destinations.kind import Kind
+from webhooks.destinations.kind import Intent, Kind
 from webhooks.destinations.kinds.table.writer import Rows, TableWriter
 from webhooks.model.delivery import Delivery, Outcome, Verdict
 from webhooks.model.documents import InvalidPayload
@@ -39,12 +40,13 @@ class Sender(Kind[Options]):
     def check(self) -> list[Finding]:
         return [self.ready_unless(self._writer.check())]
 
+    def explain(self, event: EventMessage) -> Intent:
+        _rows(event)
+        return super().explain(event)
+
     def send(self, delivery: Delivery, event: EventMessage) -> Outcome:
         """An event's rows go in together or not at all."""
-        value = event.message.document()
-        rows = value if isinstance(value, list) else [value]
-        if not all(isinstance(row, dict) and row for row in rows):
-            raise InvalidPayload("A table needs an object, or a list of objects, whose keys are its columns.")
+        rows = _rows(event)
         timeout = self.destination.timeout
         try:
             with gevent.Timeout(timeout, Unavailable(f"The database did not answer within {spoken(timeout)}.")):
@@ -63,3 +65,11 @@ class Sender(Kind[Options]):
         )
         self.opened.callback(writer.close)
         return writer
+
+
+def _rows(event: EventMessage) -> list[Any]:
+    value = event.message.document()
+    rows = value if isinstance(value, list) else [value]
+    if not all(isinstance(row, dict) and row for row in rows):
+        raise InvalidPayload("A table needs an object, or a list of objects, whose keys are its columns.")
+    return rows
