@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 
 def celery_app(environment: Environment, *, current: bool) -> "Celery":
+    # Not at the top: most commands need no Celery, and start sooner without it.
     from celery import Celery
     from kombu.transport import TRANSPORT_ALIASES
 

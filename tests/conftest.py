@@ -66,3 +66,10 @@ def shared(request, tmp_path_factory):
             yield stack
 
     return start
+
+
+def pytest_collection_modifyitems(items):
+    """The HTTP server has nothing to do with the database, so gunicorn is tried with only one."""
+    values = lambda item: getattr(getattr(item, "callspec", None), "params", {})
+    both = lambda found: (found.get("server"), found.get("new_database")) == ("gunicorn", "postgresql")
+    items[:] = [item for item in items if not both(values(item))]

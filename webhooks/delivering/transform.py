@@ -49,6 +49,7 @@ class Transform:
 
 
 def _validator(path: Path, where: str) -> Any:
+    # Not at the top: processes with no `schema` start sooner without it.
     from jsonschema import Draft202012Validator, SchemaError, validators
     from referencing import Registry
     from referencing.exceptions import Unresolvable

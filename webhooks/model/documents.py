@@ -98,6 +98,7 @@ def _json(body: bytes) -> Any:
 
 
 def _multipart(body: bytes, label: str) -> dict[str, Any]:
+    # Not at the top: few bodies need it, and commands start sooner without it.
     from werkzeug.exceptions import RequestEntityTooLarge
     from werkzeug.formparser import MultiPartParser
     from werkzeug.http import parse_options_header

@@ -41,6 +41,7 @@ def wait_for(database: Database) -> None:
 
 def migrate(database: Database, revision: str = "head") -> None:
     """Safe to run from several processes at once."""
+    # Not at the top: other commands start sooner without it.
     from alembic import command
     from alembic.config import Config
 
