@@ -52,7 +52,8 @@ def _do_faults(cluster, sink, ledger, count, only):
     names = sorted(name for name in faults if not only or name in only)
     while len(order) < count:
         order += cluster.chance.sample(names, len(names))
-    for name in order[:count]:
+    # The clock goes forward again at once: while libfaketime sets it back, PostgreSQL's time-outs fire early.
+    for name in (name for name in order[:count] for _ in range(2 if name == "clock step" else 1)):
         time.sleep(cluster.chance.uniform(0.3, 1.5))
         start = time.monotonic()
         faults[name]()
