@@ -10,13 +10,14 @@ parser = argparse.ArgumentParser(
 parser.add_argument("--database", choices=["sqlite", "postgresql"], help="default: both, in turn")
 parser.add_argument("--faults", type=int, default=110, help="on each database")
 parser.add_argument("--events", type=int, default=100_000, help="at least, on each database")
+parser.add_argument("--rate", type=int, default=200, help="events a second, at most")
 parser.add_argument("--seed", type=int, default=1)
 parser.add_argument("--only", action="append", default=[], metavar="FAULT", help="by its name in the report")
 options = parser.parse_args()
 
 failed = False
 for database in [options.database] if options.database else ["sqlite", "postgresql"]:
-    report = asyncio.run(run(database, options.faults, options.events, options.seed, only=options.only))
+    report = asyncio.run(run(database, options.faults, options.events, options.seed, options.rate, only=options.only))
     print(json.dumps({"database": database} | report, indent=2), flush=True)
     failed |= any(report["violations"].values())
 raise SystemExit(failed)

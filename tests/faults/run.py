@@ -73,7 +73,7 @@ def _dead_letters(stack, redis):
     return dead
 
 
-async def run(database, faults, events, seed, rate=500, only=()):
+async def run(database, faults, events, seed, rate, only=()):
     ledger = Ledger()
     async with Destination(ledger) as sink:
         with contextlib.ExitStack() as parts:
