@@ -53,7 +53,8 @@ def _do_faults(cluster, sink, ledger, count, only):
     while len(order) < count:
         order += cluster.chance.sample(names, len(names))
     # The clock goes forward again at once: while libfaketime sets it back, PostgreSQL's time-outs fire early.
-    for name in (name for name in order[:count] for _ in range(2 if name == "clock step" else 1)):
+    order = [name for name in order[:count] for _ in range(2 if name == "clock step" else 1)]
+    for name in order:
         time.sleep(cluster.chance.uniform(0.3, 1.5))
         start = time.monotonic()
         faults[name]()
