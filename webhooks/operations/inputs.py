@@ -1,5 +1,6 @@
 """The types of operations' inputs."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -22,8 +23,13 @@ class Typed:
     shown: str | None = None  # what stands for its value in a command's help
 
 
-def _seconds(read: values.Reader[float]) -> values.Reader[float]:
-    return lambda value: value if isinstance(value, float) else read(value)
+def selection_in(given: Mapping[str, Any]) -> Selection:
+    """From a command's options or a request's fields, among which are the operation's other inputs."""
+    return select(**{name: given[name] for name in Selection.__struct_fields__ if name in given})
+
+
+def _seconds(value: object) -> float:
+    return value if isinstance(value, float) else units.duration(value)
 
 
 Text = Annotated[str, Meta(min_length=1, max_length=1000)]
@@ -39,8 +45,8 @@ _DURATION = (
 )
 
 Rate = Annotated[float | None, Typed(_RATE | None, units.rate, "At most this fast, such as 50/s.", "N/s")]
-Delay = Annotated[float, Typed(_DURATION, _seconds(units.duration))]
-Within = Annotated[float, Typed(_DURATION, _seconds(units.duration), "How long it may take, such as 10m.")]
+Delay = Annotated[float, Typed(_DURATION, _seconds)]
+Within = Annotated[float, Typed(_DURATION, _seconds, "How long it may take, such as 10m.")]
 Elsewhere = Annotated[str | None, Typed(Name | None, about="Send them there instead.", shown="DESTINATION")]
 
 FILTER_TYPES = {

@@ -12,8 +12,6 @@ from webhooks.operations.inputs import Delay, Name, Text
 from webhooks.runtime import Runtime
 from webhooks.store.queue import accepting
 
-_JSON = {"content-type": "application/json"}
-
 
 @operation(None, "POST /events", "publish")
 def publish(
@@ -32,8 +30,7 @@ def publish(
             f"The publish token cannot send to {source}. To allow it, set sources.{source}.publishable = true."
         )
     key = documents.key(idempotency_key) or caller.headers.get("idempotency-key")
-    message = Message(_JSON | tracing(caller.headers), bytes(body))
-    return store(runtime, arrival(runtime, source, message, type=type, delay=delay, key=key))
+    return store(runtime, arrival(runtime, source, _message(caller, body), type=type, delay=delay, key=key))
 
 
 @operation(None, "POST /events/explain", "admin")
@@ -47,8 +44,7 @@ def explain(
     idempotency_key: Text | int | None = None,
 ) -> send.Explanation:
     """Show where an event would go, and as what. It takes what publishing does."""
-    message = Message(_JSON | tracing(caller.headers), bytes(body))
-    return send.explain(runtime, runtime.router.source(source), message, type)
+    return send.explain(runtime, runtime.router.source(source), _message(caller, body), type)
 
 
 def arrival(
@@ -65,3 +61,7 @@ def arrival(
 def store(runtime: Runtime, event: Arrival) -> Receipt:
     with runtime.database.write() as tx:
         return accepting.accept(tx, [event])[0]
+
+
+def _message(caller: Caller, body: msgspec.Raw) -> Message:
+    return Message({"content-type": "application/json"} | tracing(caller.headers), bytes(body))

@@ -11,7 +11,7 @@ from webhooks.model.errors import Misuse
 from webhooks.model.text import printable
 from webhooks.operations import database
 from webhooks.operations.declaring import REQUIRED, Bulk, Input, Operation, catalogue
-from webhooks.operations.inputs import FILTER_TYPES, Id, Selection, select
+from webhooks.operations.inputs import FILTER_TYPES, Id, Selection, selection_in
 from workers.cli import options, output, plans, presenting
 
 _LIMIT = click.Option(["--limit"], type=click.IntRange(0), default=50, show_default=True, help="0 for all.")
@@ -44,7 +44,7 @@ def _command(operation: Operation, name: str) -> click.Command:
     def run(**given: Any) -> None:
         for one in operation.inputs:
             if one.hint is Selection:
-                given[one.name] = select(**{name: given[name] for name in Selection.__struct_fields__ if name in given})
+                given[one.name] = selection_in(given)
         runtime = options.runtime(need_secrets=operation.needs_secrets)
         for warning in database.unknown_names(runtime, given.get("chosen") or given.get("filters") or Selection()):
             output.say(warning, aside=True)

@@ -11,7 +11,7 @@ from msgspec import Struct, structs
 from webhooks.model.errors import Misuse
 from webhooks.model.text import printable
 from webhooks.operations.declaring import REQUIRED, Bulk, Caller, Operation
-from webhooks.operations.inputs import FILTER_TYPES, Selection, Text, select
+from webhooks.operations.inputs import FILTER_TYPES, Selection, Text, selection_in
 from webhooks.web import access, uploads
 
 LINES = "application/x-ndjson"
@@ -47,7 +47,7 @@ class Endpoint:
             raise Misuse(f"The request is not valid: {error}") from None
         for one in self.operation.inputs:
             if one.hint is Selection:
-                given[one.name] = select(**{name: given[name] for name in Selection.__struct_fields__ if name in given})
+                given[one.name] = selection_in(given)
             else:
                 given[one.name] = one.read(given[one.name], one.name)
         given["runtime"] = access.runtime()
