@@ -21,14 +21,13 @@ def on_pywsgi():
 
     def answer(environ, start_response):
         if source := app.runtime.router.source_at(environ["PATH_INFO"]):
-            # Spares it the application's own care for other servers' input, which pywsgi does not need.
-            environ["hookline.headers"] = {n[5:].lower().replace("_", "-"): v for n, v in environ["raw"]}
             return app.receiving(source, environ)(environ, start_response)
         return app(environ, start_response)
 
     class Handler(pywsgi.WSGIHandler):
         def get_environ(self):
-            return super().get_environ() | {"raw": [(f"HTTP_{n}", v) for n, v in self.headers.items()]}
+            # Spares it the application's own care for other servers' input, which pywsgi does not need.
+            return super().get_environ() | {"hookline.headers": {n.lower(): v for n, v in self.headers.items()}}
 
     listener = process.listen("127.0.0.1", environment.port, "PORT")
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
